@@ -1,0 +1,118 @@
+package adapters
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+	kueueconstants "sigs.k8s.io/kueue/pkg/constants"
+
+	"github.com/multikueue-dev/dispatcher/api"
+)
+
+// Elastic reports whether a job, or its Workload, scales by workload slices.
+func Elastic(o metav1.Object) bool {
+	return o.GetAnnotations()[kueueconstants.ElasticJobAnnotation] == "true"
+}
+
+func (k *Kind) forwarder(job *api.Object) func(running, wanted tree) {
+	if k.scale != nil && Elastic(job) {
+		return k.scale
+	}
+	return k.forward
+}
+
+// Update returns the merge patch that brings a running copy up to date with its job, or nil.
+// It also takes over a copy that the built-in controller made. wl is admitted on the worker.
+func (k *Kind) Update(job, running *api.Object, wl *kueue.Workload) []byte {
+	forward := k.forwarder(job)
+	inherited := running.Annotations[api.MainJobUIDAnnotation] == ""
+	if forward == nil && !inherited {
+		return nil
+	}
+	wanted := k.wantedSpec(job, wl)
+	marks := k.marks(job, wl, wanted)
+	stale := false
+	for key, value := range marks {
+		stale = stale || running.Annotations[key] != value
+	}
+	if !stale {
+		return nil
+	}
+
+	spec := parse(running.Spec)
+	if forward != nil {
+		forward(spec, wanted)
+	}
+	if inherited {
+		// Left in, a TTL could delete the result before it is fetched.
+		spec.take(wanted, k.afterEnd...)
+	}
+	// Both sides are valid JSON objects.
+	specPatch, _ := jsonpatch.CreateMergePatch(running.Spec, spec.json())
+	return encode(tree{
+		"metadata": tree{
+			"resourceVersion": running.ResourceVersion,
+			"labels":          tree{api.MainWorkloadUIDLabel: wl.UID},
+			"annotations":     marks,
+		},
+		"spec": json.RawMessage(specPatch),
+	})
+}
+
+// Excess says how a job whose spec changes in place has outgrown wl. It is empty when the job fits.
+func (k *Kind) Excess(job *api.Object, wl *kueue.Workload) string {
+	if k.forwarder(job) == nil {
+		return ""
+	}
+	for _, ps := range k.podSets(parse(job.Spec)) {
+		admitted := podSetOf(wl, ps.name)
+		if admitted == nil {
+			return fmt.Sprintf("the Pods %q were not admitted", ps.name)
+		}
+		if ps.count > int64(admitted.Count) {
+			return fmt.Sprintf("it has %d Pods %q, and %d were admitted", ps.count, ps.name, admitted.Count)
+		}
+		var template corev1.PodTemplateSpec
+		if err := json.Unmarshal(ps.template.json(), &template); err != nil {
+			return fmt.Sprintf("the template of the Pods %q cannot be read: %v", ps.name, err)
+		}
+		allowed := requests(&admitted.Template.Spec)
+		for name, asked := range requests(&template.Spec) {
+			if limit := allowed[name]; asked.Cmp(limit) > 0 {
+				return fmt.Sprintf("each of the Pods %q asks for %s %s, and %s was admitted", ps.name, asked.String(), name, limit.String())
+			}
+		}
+	}
+	return ""
+}
+
+// requests is what one Pod asks for, once the API server has defaulted requests from limits.
+func requests(spec *corev1.PodSpec) corev1.ResourceList {
+	pod := &corev1.Pod{Spec: *spec.DeepCopy()}
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			resources := &containers[i].Resources
+			if resources.Requests == nil {
+				resources.Requests = corev1.ResourceList{}
+			}
+			for name, limit := range resources.Limits {
+				if _, set := resources.Requests[name]; !set {
+					resources.Requests[name] = limit
+				}
+			}
+		}
+	}
+	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+}
+
+func hash(v any) string {
+	sum := sha256.Sum256(encode(v))
+	return hex.EncodeToString(sum[:8])
+}

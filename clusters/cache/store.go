@@ -1,0 +1,166 @@
+package cache
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/client-go/rest"
+)
+
+// Pointer is a pointer to an API object.
+type Pointer[T any] interface {
+	*T
+	metav1.Object
+	runtime.Object
+}
+
+// Options say what a Store mirrors.
+type Options[T any] struct {
+	Resource schema.GroupVersionResource
+	// Selector is a label selector.
+	Selector string
+	// Trim drops what is not needed from a new object. managedFields always go.
+	Trim func(*T)
+	// OnChange gets nil for the side on which the object does not exist. It is called in order,
+	// with the store locked, so it must neither block nor call the store.
+	OnChange func(before, after *T)
+	// OnState is called when State changes.
+	OnState func()
+}
+
+// Store is the mirror. The objects that it hands out are shared and read-only.
+type Store[T any, P Pointer[T]] struct {
+	opts Options[T]
+
+	mu     sync.Mutex
+	client rest.Interface
+	items  map[types.NamespacedName]P
+	// seen is the resource version up to which the watch has delivered everything.
+	seen string
+	// written holds what entered by a write since the current list began.
+	written map[types.NamespacedName]bool
+	state   State
+	err     error
+}
+
+// New returns an empty store, which Run fills.
+func New[T any, P Pointer[T]](opts Options[T]) *Store[T, P] {
+	return &Store[T, P]{opts: opts, items: map[types.NamespacedName]P{}}
+}
+
+// List returns every object, in no order.
+func (s *Store[T, P]) List() []P {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.items))
+}
+
+func keyOf(o metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()}
+}
+
+// newer takes versions that do not compare, such as an empty one, for progress.
+func newer(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err != nil || order > 0
+}
+
+// set needs the lock. A nil object removes the entry.
+func (s *Store[T, P]) set(key types.NamespacedName, after P) {
+	before := s.items[key]
+	switch {
+	case after != nil:
+		s.items[key] = after
+	case before == nil:
+		return
+	default:
+		delete(s.items, key)
+	}
+	if s.opts.OnChange == nil {
+		return
+	}
+	if before != nil && after != nil && before.GetUID() != after.GetUID() {
+		s.opts.OnChange(before, nil)
+		before = nil
+	}
+	s.opts.OnChange(before, after)
+}
+
+func (s *Store[T, P]) outdates(o P) bool {
+	held := s.items[keyOf(o)]
+	return held == nil || newer(o.GetResourceVersion(), held.GetResourceVersion())
+}
+
+// observe takes an event of the watch.
+func (s *Store[T, P]) observe(o P, deleted bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.seen = o.GetResourceVersion()
+	switch held := s.items[keyOf(o)]; {
+	case deleted && held != nil && (held.GetUID() == o.GetUID() || s.outdates(o)):
+		s.set(keyOf(o), nil)
+	case !deleted && s.outdates(o):
+		s.set(keyOf(o), o)
+	}
+}
+
+// remember takes an object from a response. If the watch is past it, it may be gone already.
+func (s *Store[T, P]) remember(o P) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if newer(o.GetResourceVersion(), s.seen) && s.outdates(o) {
+		s.set(keyOf(o), o)
+		if s.written != nil {
+			s.written[keyOf(o)] = true
+		}
+	}
+}
+
+// markDeleted shows a deletion until the watch tells what became of the object.
+func (s *Store[T, P]) markDeleted(o metav1.Object) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if held := s.items[keyOf(o)]; held != nil && held.GetUID() == o.GetUID() && held.GetDeletionTimestamp() == nil {
+		marked := *held
+		P(&marked).SetDeletionTimestamp(new(metav1.Now()))
+		s.set(keyOf(o), &marked)
+	}
+}
+
+func (s *Store[T, P]) beginList() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.written = map[types.NamespacedName]bool{}
+}
+
+// replace takes a full list. Only a write that overtook the list survives it: older versions
+// prove nothing, as the cluster may have been restored from a backup.
+func (s *Store[T, P]) replace(list []P, version string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	overtook := func(key types.NamespacedName) bool {
+		return s.written[key] && s.items[key] != nil && newer(s.items[key].GetResourceVersion(), version)
+	}
+	listed := make(map[types.NamespacedName]bool, len(list))
+	for _, o := range list {
+		key := keyOf(o)
+		listed[key] = true
+		held := s.items[key]
+		same := held != nil && held.GetUID() == o.GetUID() && held.GetResourceVersion() == o.GetResourceVersion()
+		if !same && !overtook(key) {
+			s.set(key, o)
+		}
+	}
+	for key := range s.items {
+		if !listed[key] && !overtook(key) {
+			s.set(key, nil)
+		}
+	}
+	s.seen, s.written = version, nil
+}
