@@ -98,6 +98,8 @@ func (f ExternalFramework) GroupVersionResource() schema.GroupVersionResource {
 // ServiceAdoption lets a running Deployment or StatefulSet be given its first queue name.
 type ServiceAdoption struct {
 	Enable bool `json:"enable"`
+	// KueueWebhookConfiguration names Kueue's ValidatingWebhookConfiguration, which adoption narrows.
+	KueueWebhookConfiguration string `json:"kueueWebhookConfiguration"`
 }
 
 // LeaderWorkerSet holds the rules for that kind.
@@ -159,6 +161,7 @@ func Default() *Configuration {
 			IncrementalDispatcherConfig: IncrementalDispatcherConfig{StepSize: 3},
 			DrainJobsPerSecond:          5,
 		},
+		ServiceAdoption:        ServiceAdoption{KueueWebhookConfiguration: "kueue-validating-webhook-configuration"},
 		Webhook:                Webhook{Port: kueueconfig.DefaultWebhookPort, CertDir: kueueconfig.DefaultWebhookCertDir},
 		InternalCertManagement: InternalCertManagement{Enable: true},
 		// A standby polls with jitter, so it leads at most 12 s + 2 × 2.2 s after the leader died.

@@ -106,6 +106,7 @@ func (c *Configuration) defaultEmptyValues() {
 	c.Namespace = cmp.Or(c.Namespace, d.Namespace)
 	c.MultiKueue.Origin = cmp.Or(c.MultiKueue.Origin, d.MultiKueue.Origin)
 	c.MultiKueue.DispatcherName = cmp.Or(c.MultiKueue.DispatcherName, d.MultiKueue.DispatcherName)
+	c.ServiceAdoption.KueueWebhookConfiguration = cmp.Or(c.ServiceAdoption.KueueWebhookConfiguration, d.ServiceAdoption.KueueWebhookConfiguration)
 	c.Webhook.CertDir = cmp.Or(c.Webhook.CertDir, d.Webhook.CertDir)
 	c.Metrics.BindAddress = cmp.Or(c.Metrics.BindAddress, d.Metrics.BindAddress)
 	c.Health.HealthProbeBindAddress = cmp.Or(c.Health.HealthProbeBindAddress, d.Health.HealthProbeBindAddress)
