@@ -4,8 +4,11 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+	kueueconstants "sigs.k8s.io/kueue/pkg/constants"
+	"sigs.k8s.io/kueue/pkg/controller/constants"
 
 	"github.com/multikueue-dev/dispatcher/api"
 )
@@ -75,6 +78,23 @@ func neverEnds(tree) Result { return Result{} }
 // GVR is where the kind is served.
 func (k *Kind) GVR() schema.GroupVersionResource {
 	return k.GVK.GroupVersion().WithResource(k.Resource)
+}
+
+// Selector picks the objects of this kind that Kueue may manage.
+func (k *Kind) Selector() string {
+	if k == Pod {
+		return kueueconstants.ManagedByKueueLabelKey + "=" + kueueconstants.ManagedByKueueLabelValue
+	}
+	return constants.QueueLabel
+}
+
+// CopySelector picks the objects of this kind that may be ours on a worker. The Pods that a
+// service's controller makes there have no origin label.
+func (k *Kind) CopySelector(origin string) string {
+	if k == Pod {
+		return k.Selector()
+	}
+	return labels.Set{kueue.MultiKueueOriginLabel: origin}.String()
 }
 
 // String names the kind in messages, as in "kubeflow.org/v2beta1 MPIJob".

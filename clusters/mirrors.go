@@ -14,6 +14,7 @@ import (
 type mirror interface {
 	Run(context.Context, rest.Interface)
 	State() (cache.State, error)
+	Clear()
 }
 
 func addMirror[T any, P cache.Pointer[T]](w *Worker, opts cache.Options[T]) *cache.Store[T, P] {
@@ -24,7 +25,7 @@ func addMirror[T any, P cache.Pointer[T]](w *Worker, opts cache.Options[T]) *cac
 	}
 	opts.OnState = func() {
 		w.health.nudge()
-		w.observer.WorkerChanged(w.Name)
+		w.changed()
 	}
 	store := cache.New[T, P](opts)
 	w.mirrors = append(w.mirrors, store)

@@ -40,7 +40,7 @@ func newQueueStores(w *Worker) queueStores {
 func addSetting[T any, P cache.Pointer[T]](w *Worker, resource schema.GroupVersionResource, active func(P) bool) *cache.Store[T, P] {
 	return addMirror[T, P](w, cache.Options[T]{Resource: resource, OnChange: func(before, after *T) {
 		if before == nil || after == nil || edited(P(before), P(after)) || active != nil && active(before) != active(after) {
-			w.observer.WorkerChanged(w.Name)
+			w.changed()
 		}
 	}})
 }

@@ -3,6 +3,7 @@ package clusters
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -57,6 +58,7 @@ type Worker struct {
 	mirrors  []mirror
 	health   health
 	lane     chan struct{}
+	revision atomic.Uint64
 
 	// switching serialises Connect and Disconnect.
 	switching   sync.Mutex
@@ -105,12 +107,20 @@ func (w *Worker) Reach() (Reach, error) {
 
 func (w *Worker) setReach(reach Reach, cause error) {
 	w.mu.Lock()
-	changed := w.reach != reach || cause != nil
+	changed := w.reach != reach
 	w.reach, w.cause = reach, cause
 	w.mu.Unlock()
 	if changed {
-		w.observer.WorkerChanged(w.Name)
+		w.changed()
 	}
+}
+
+// Revision changes whenever the Observer hears WorkerChanged.
+func (w *Worker) Revision() uint64 { return w.revision.Load() }
+
+func (w *Worker) changed() {
+	w.revision.Add(1)
+	w.observer.WorkerChanged(w.Name)
 }
 
 // Connect connects, and keeps reconnecting until ctx ends. It does nothing if the worker has
@@ -138,7 +148,13 @@ func (w *Worker) Disconnect(cause error) {
 	defer w.switching.Unlock()
 	w.stop()
 	w.fingerprint = ""
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.reach, w.cause = Down, cause
+	w.setReach(Down, cause)
+}
+
+// Close disconnects for good, and has the Observer forget what the worker held.
+func (w *Worker) Close() {
+	w.Disconnect(ErrNotConnected)
+	for _, m := range w.mirrors {
+		m.Clear()
+	}
 }

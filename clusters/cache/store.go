@@ -61,6 +61,9 @@ func (s *Store[T, P]) List() []P {
 	return slices.Collect(maps.Values(s.items))
 }
 
+// Clear forgets every object, and tells OnChange so.
+func (s *Store[T, P]) Clear() { s.replace(nil, "") }
+
 func keyOf(o metav1.Object) types.NamespacedName {
 	return types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()}
 }

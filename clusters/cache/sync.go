@@ -73,7 +73,7 @@ func (s *Store[T, P]) Run(ctx context.Context, client rest.Interface) {
 		case err == nil:
 			relist = backoff(relist.Cap)
 		case apierrors.IsNotFound(err):
-			s.replace(nil, "")
+			s.Clear()
 			s.setState(Missing, err)
 		default:
 			s.setState(Unreadable, err)

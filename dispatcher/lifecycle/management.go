@@ -1,0 +1,109 @@
+package lifecycle
+
+import (
+	"context"
+	"encoding/json"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/multikueue-dev/dispatcher/adapters"
+	"github.com/multikueue-dev/dispatcher/api"
+	"github.com/multikueue-dev/dispatcher/clusters"
+	"github.com/multikueue-dev/dispatcher/clusters/cache"
+	"github.com/multikueue-dev/dispatcher/dispatcher/metrics"
+)
+
+// workload is a management Workload, with its spec and status also as they came. Both are
+// written on whole, and a newer Kueue may have fields in them that this build would drop.
+type workload struct {
+	kueue.Workload
+	spec, status json.RawMessage
+}
+
+func (w *workload) UnmarshalJSON(data []byte) error {
+	var raw api.Object
+	if err := json.Unmarshal(data, &raw); err != nil {
+		return err
+	}
+	w.ObjectMeta = raw.ObjectMeta
+	if len(raw.Status) > 0 {
+		if err := json.Unmarshal(raw.Status, &w.Status); err != nil {
+			return err
+		}
+	}
+	// Most Workloads are finished ones, whose spec is of no more use.
+	if len(raw.Spec) == 0 || meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadFinished) {
+		return nil
+	}
+	w.spec, w.status = raw.Spec, raw.Status
+	return json.Unmarshal(raw.Spec, &w.Spec)
+}
+
+// management mirrors the management cluster's Workloads and jobs.
+type management struct {
+	workloads *cache.Store[workload, *workload]
+	jobs      map[*adapters.Kind]*clusters.JobStore
+}
+
+func (e *engine) newManagement() management {
+	m := management{
+		workloads: cache.New(cache.Options[workload]{
+			Resource: kueue.SchemeGroupVersion.WithResource("workloads"),
+			OnChange: e.inventory.fileWorkload,
+		}),
+		jobs: map[*adapters.Kind]*clusters.JobStore{},
+	}
+	for _, kind := range e.kinds.Watched() {
+		m.jobs[kind] = cache.New(cache.Options[api.Object]{
+			Resource: kind.GVR(),
+			Selector: kind.Selector(),
+			OnChange: func(before, after *api.Object) { e.inventory.fileJob("", kind, before, after) },
+			OnState: func() {
+				reportKind(kind, m.jobs[kind])
+				e.inventory.wakeAll()
+			},
+		})
+	}
+	return m
+}
+
+func reportKind(kind *adapters.Kind, store *clusters.JobStore) {
+	state, err := store.State()
+	metrics.KindServed.WithLabelValues(kind.Framework).Set(metrics.Flag(state == cache.Synced))
+	logger := log.Log.WithValues("kind", kind.String(), "framework", kind.Framework)
+	switch state {
+	case cache.Synced:
+		logger.Info("Serving the kind")
+	case cache.Missing:
+		logger.Info("The management cluster lacks the kind's CRD; the kind is served once it is installed", "crd", kind.GVR().GroupResource().String())
+	case cache.Unreadable:
+		logger.Error(err, "Cannot list the kind on the management cluster; its jobs wait")
+	}
+}
+
+func (m management) run(ctx context.Context, client rest.Interface) {
+	go m.workloads.Run(ctx, client)
+	for _, store := range m.jobs {
+		go store.Run(ctx, client)
+	}
+}
+
+// listed reports whether the Workloads are in, and every kind has had an answer.
+func (m management) listed() bool {
+	for _, store := range m.jobs {
+		if state, _ := store.State(); state == cache.Syncing {
+			return false
+		}
+	}
+	state, _ := m.workloads.State()
+	return state == cache.Synced
+}
+
+// knows reports whether a job of this kind that is not in the mirror does not exist.
+func (m management) knows(kind *adapters.Kind) bool {
+	state, _ := m.jobs[kind].State()
+	return state.Known()
+}
