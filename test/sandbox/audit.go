@@ -1,0 +1,84 @@
+package sandbox
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
+	"sigs.k8s.io/yaml"
+)
+
+// Request is one request, as the API server recorded it.
+type Request struct {
+	Time time.Time
+	// Verb is Kubernetes' verb, such as list, watch or patch.
+	Verb, URI string
+	// These are empty for a request that names no resource, such as discovery.
+	Resource, Subresource, Namespace, Name string
+	Code                                   int32
+}
+
+// IsWatch reports whether the request opened a watch.
+func (r Request) IsWatch() bool { return r.Verb == "watch" }
+
+// IsProbe reports whether the request asked for the server's health.
+func (r Request) IsProbe() bool {
+	path, _, _ := strings.Cut(strings.TrimPrefix(r.URI, "/"), "?")
+	path, _, _ = strings.Cut(path, "/")
+	return slices.Contains([]string{"readyz", "livez", "healthz", "version"}, path)
+}
+
+// IsWrite reports whether the request asked for a change.
+func (r Request) IsWrite() bool { return !slices.Contains([]string{"get", "list", "watch"}, r.Verb) }
+
+func (r Request) String() string { return fmt.Sprintf("%s %s: %d", r.Verb, r.URI, r.Code) }
+
+// Requests lists what a user has asked of the API server since the given time, oldest answer
+// first. The user is DispatcherUser or one of the cluster's AuditedUsers.
+func (c *Cluster) Requests(user string, since time.Time) ([]Request, error) {
+	log, err := os.ReadFile(c.path("audit.log"))
+	if err != nil {
+		return nil, err
+	}
+	var requests []Request
+	// The server may be in the middle of the last line.
+	for line := range bytes.Lines(log[:bytes.LastIndexByte(log, '\n')+1]) {
+		var event auditv1.Event
+		if err := json.Unmarshal(line, &event); err != nil {
+			return nil, fmt.Errorf("reading the audit log of %s: %w", c.Name, err)
+		}
+		// A watch is recorded when it opens, and again when it ends.
+		watchEnded := event.Verb == "watch" && event.Stage == auditv1.StageResponseComplete
+		streamBegan := event.Verb != "watch" && event.Stage == auditv1.StageResponseStarted
+		if watchEnded || streamBegan || event.User.Username != user || event.RequestReceivedTimestamp.Time.Before(since) {
+			continue
+		}
+		request := Request{Time: event.RequestReceivedTimestamp.Time, Verb: event.Verb, URI: event.RequestURI}
+		if ref := event.ObjectRef; ref != nil {
+			request.Resource, request.Subresource, request.Namespace, request.Name = ref.Resource, ref.Subresource, ref.Namespace, ref.Name
+		}
+		if event.ResponseStatus != nil {
+			request.Code = event.ResponseStatus.Code
+		}
+		requests = append(requests, request)
+	}
+	return requests, nil
+}
+
+func (c *Cluster) writeAuditPolicy(users []string) error {
+	policy := auditv1.Policy{
+		OmitStages: []auditv1.Stage{auditv1.StageRequestReceived},
+		Rules:      []auditv1.PolicyRule{{Level: auditv1.LevelMetadata, Users: append([]string{DispatcherUser}, users...)}},
+	}
+	policy.SetGroupVersionKind(auditv1.SchemeGroupVersion.WithKind("Policy"))
+	content, err := yaml.Marshal(policy)
+	if err != nil {
+		return err
+	}
+	return writeFile(c.path("audit-policy.yaml"), content)
+}
