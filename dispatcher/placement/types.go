@@ -4,6 +4,8 @@ import (
 	"time"
 
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/multikueue-dev/dispatcher/api"
 )
 
 // Options configure a Planner.
@@ -96,3 +98,22 @@ type Nomination struct {
 
 // Reason says in one word why a job waits.
 type Reason string
+
+// The reasons why a job waits.
+const (
+	// ReasonNoRoom means that a worker could admit the job, but none can now.
+	ReasonNoRoom Reason = "NoRoom"
+	// ReasonPreempting means that a worker is evicting other work for the job.
+	ReasonPreempting Reason = "Preempting"
+	// ReasonWorkerChecks means that a worker has reserved quota and runs its own admission checks.
+	ReasonWorkerChecks Reason = "WorkerChecks"
+	// ReasonNoWorker means that the workers that might admit the job are out of service for now.
+	ReasonNoWorker Reason = "NoWorker"
+	// ReasonUnplaceable means that no worker could ever admit the job, as they are set up.
+	ReasonUnplaceable Reason = "Unplaceable"
+	// ReasonExternal means that an external dispatcher has nominated nobody yet.
+	ReasonExternal Reason = "ExternalDispatcher"
+)
+
+// SiblingsAnnotation holds Request.Siblings on a Workload's copy, so that running siblings count.
+const SiblingsAnnotation = api.Group + "/siblings"
