@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"io"
 	"os"
 
+	yamlstream "go.yaml.in/yaml/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
@@ -43,6 +45,9 @@ func Parse(data []byte) (*Configuration, error) {
 	if len(data) > maxFileSize {
 		return nil, errors.New("the file is larger than the limit of 1 MiB")
 	}
+	if documents(data) > 1 {
+		return nil, errors.New("the file has more than one YAML document; join them into one")
+	}
 	data, err := yaml.YAMLToJSONStrict(data)
 	if err != nil {
 		return nil, err
@@ -60,6 +65,20 @@ func Parse(data []byte) (*Configuration, error) {
 		return nil, err
 	}
 	return cfg, nil
+}
+
+// documents counts the first and any later one with content, which the converter would drop.
+func documents(data []byte) int {
+	decoder, count := yamlstream.NewDecoder(bytes.NewReader(data)), 0
+	for {
+		var document any
+		if decoder.Decode(&document) != nil {
+			return count
+		}
+		if document != nil || count == 0 {
+			count++
+		}
+	}
 }
 
 // checkDurations names the key of a malformed duration, which the decoder's own error does not.
