@@ -27,9 +27,6 @@ func review(annotations map[string]string) admission.Response {
 	if err := placement.ValidateAnnotations(annotations); err != nil {
 		return admission.Denied(err.Error())
 	}
-	if move := annotations[api.MoveAnnotation]; move != "" && move != api.MoveNever && move != api.MoveAllowed {
-		return admission.Denied(fmt.Sprintf("annotation %s: %.100q is neither %q nor %q", api.MoveAnnotation, move, api.MoveNever, api.MoveAllowed))
-	}
 	response := admission.Allowed("")
 	for key := range annotations {
 		if strings.HasPrefix(key, api.Group+"/") && !slices.Contains(steering, key) && key != api.MoveToWorkerAnnotation && key != api.HeldStrategyAnnotation {
