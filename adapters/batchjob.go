@@ -30,16 +30,9 @@ var jobResult = byConditions(string(batchv1.JobComplete), string(batchv1.JobFail
 
 func prepareJob(spec tree, wl *kueue.Workload) {
 	spec.drop("ttlSecondsAfterFinished")
-	if spec.flag("manualSelector") {
-		// The Workload's template lacks the labels that usually are generated.
-		for key, value := range spec.at("selector.matchLabels") {
-			if spec.at("template.metadata.labels") == nil {
-				spec.set("template.metadata.labels", map[string]any{})
-			}
-			spec.at("template.metadata.labels")[key] = value
-		}
-	} else {
+	if !spec.flag("manualSelector") {
 		spec.drop("selector")
+		spec.dropKeys("template.metadata.labels", batchv1.ControllerUidLabel, "controller-uid")
 	}
 	// Partial admission lowers the parallelism, and the worker admits for itself.
 	if ps := wl.Spec.PodSets[0]; ps.MinCount != nil {
@@ -65,21 +58,9 @@ func acceptJobStatus(status, current tree) {
 		status.take(tree{"ready": status["active"]}, "ready")
 	}
 
-	// These two can never be unset, so they wait for the end: until then the job may run again.
-	success, failure := string(batchv1.JobSuccessCriteriaMet), string(batchv1.JobFailureTarget)
-	result := jobResult(status)
+	result := acceptJobVerdict(status, current)
 	if !result.Finished {
-		status.dropConditions(success, failure)
 		return
-	}
-	final, interim := status.condition(string(batchv1.JobFailed)), failure
-	if result.Succeeded {
-		final, interim = status.condition(string(batchv1.JobComplete)), success
-	}
-	if !status.holds(interim) {
-		c := final.clone()
-		c["type"] = interim
-		status["conditions"] = append([]any{map[string]any(c)}, status["conditions"].([]any)...)
 	}
 	status.drop("active")
 	status.zero("ready", "terminating")
@@ -88,9 +69,45 @@ func acceptJobStatus(status, current tree) {
 		status.set("startTime", result.At.UTC().Format(time.RFC3339))
 	}
 	// Both are UTC in one format, so they order as text. Workers' clocks can differ.
-	if result.Succeeded && status.text("completionTime") < status.text("startTime") {
+	if !result.Succeeded {
+		status.drop("completionTime")
+	} else if status.text("completionTime") < status.text("startTime") {
 		status.set("completionTime", status["startTime"])
 	}
+}
+
+// jobVerdicts pairs the condition that announces a Job's end with the one that ends it.
+var jobVerdicts = map[string]string{
+	string(batchv1.JobSuccessCriteriaMet): string(batchv1.JobComplete),
+	string(batchv1.JobFailureTarget):      string(batchv1.JobFailed),
+}
+
+// acceptJobVerdict holds an announcement back until the end, since it can never be unset and the
+// job may yet run again. One that the built-in controller has mirrored decides the result.
+func acceptJobVerdict(status, current tree) Result {
+	var verdict, announcement tree
+	for interim, final := range jobVerdicts {
+		if status.holds(final) {
+			verdict, announcement = status.condition(final), status.condition(final).retyped(interim)
+		}
+	}
+	for interim, final := range jobVerdicts {
+		if current.holds(interim) {
+			announcement = current.condition(interim)
+			if verdict != nil && verdict.text("type") != final {
+				verdict = announcement.retyped(final)
+			}
+		}
+	}
+	for interim, final := range jobVerdicts {
+		status.dropConditions(interim, final)
+	}
+	for _, c := range []tree{announcement, verdict} {
+		if c != nil {
+			status.putCondition(c)
+		}
+	}
+	return jobResult(status)
 }
 
 func idleJob(status tree, now time.Time) {
@@ -98,7 +115,7 @@ func idleJob(status tree, now time.Time) {
 	status.zero("ready", "terminating")
 	status.drop("uncountedTerminatedPods.succeeded", "uncountedTerminatedPods.failed")
 	// The API server lets Kueue restore the template only once the Job says that it is suspended.
-	if suspended := string(batchv1.JobSuspended); len(status) > 0 && !status.holds(suspended) {
+	if suspended := string(batchv1.JobSuspended); !status.holds(suspended) {
 		status.markStopped(suspended, "True", now)
 	}
 }

@@ -19,6 +19,13 @@ func (t tree) condition(name string) tree {
 
 func (t tree) holds(name string) bool { return t.condition(name).text("status") == "True" }
 
+// retyped returns a condition under another type.
+func (t tree) retyped(name string) tree {
+	c := t.clone()
+	c["type"] = name
+	return c
+}
+
 // putCondition replaces the condition of c's type.
 func (t tree) putCondition(c tree) {
 	t.dropConditions(c.text("type"))

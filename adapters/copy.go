@@ -92,20 +92,6 @@ func (k *Kind) wantedSpec(job *api.Object, wl *kueue.Workload) tree {
 	return spec
 }
 
-// restoreTemplates undoes what Kueue injects when it unsuspends a job. The Workload holds the
-// templates as they were before.
-func (k *Kind) restoreTemplates(spec tree, wl *kueue.Workload) {
-	if k.podSets == nil {
-		return
-	}
-	for _, ps := range k.podSets(spec) {
-		if original := podSetOf(wl, ps.name); original != nil && ps.template != nil {
-			ps.template.take(parse(encode(original.Template)),
-				"metadata.labels", "metadata.annotations", "spec.nodeSelector", "spec.tolerations", "spec.schedulingGates")
-		}
-	}
-}
-
 func podSetOf(wl *kueue.Workload, name kueue.PodSetReference) *kueue.PodSet {
 	for i := range wl.Spec.PodSets {
 		if wl.Spec.PodSets[i].Name == name {

@@ -30,8 +30,8 @@ type Kind struct {
 	suspend  string
 	// ignored picks the jobs for which Kueue makes no Workload.
 	ignored func(spec tree) bool
-	// sticky jobs never move unless they are told to.
-	sticky bool
+	// sticky picks the jobs that never move unless they are told to.
+	sticky func(spec tree) bool
 
 	// podSets lists the Pod templates, under the names that they have in the Workload.
 	podSets func(spec tree) []podSet
@@ -137,7 +137,7 @@ func (k *Kind) Movable(job *api.Object) bool {
 	case api.MoveAllowed:
 		return true
 	case "":
-		return !k.sticky
+		return k.sticky == nil || !k.sticky(parse(job.Spec))
 	}
 	return false
 }

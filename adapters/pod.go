@@ -19,8 +19,11 @@ var Pod = &Kind{
 	Framework: "pod",
 	GVK:       corev1.SchemeGroupVersion.WithKind("Pod"),
 	Resource:  "pods",
-	prepare:   func(spec tree, _ *kueue.Workload) { spec.drop("ephemeralContainers") },
-	result:    podResult,
+	// The worker works out priority and overhead from its own classes, and refuses other values.
+	prepare: func(spec tree, _ *kueue.Workload) {
+		spec.drop("ephemeralContainers", "priority", "preemptionPolicy", "overhead")
+	},
+	result: podResult,
 	// Kueue sets this condition before it deletes an evicted Pod.
 	interrupted: func(status tree) bool { return status.holds("TerminationTarget") },
 	accept:      acceptPodStatus,

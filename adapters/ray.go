@@ -37,11 +37,15 @@ var rayJob = ray("RayJob", Kind{
 	},
 	afterEnd: []string{"ttlSecondsAfterFinished", "deletionStrategy"},
 	result: func(status tree) Result {
-		if state := status.text("jobDeploymentStatus"); state == "Complete" || state == "Failed" {
+		switch status.text("jobDeploymentStatus") {
+		// Only a worker's KubeRay validates the job, and every other worker would say the same.
+		case "Complete", "Failed", "ValidationFailed":
 			return resultAt(status.text("jobStatus") == "SUCCEEDED", status.text("endTime"))
 		}
 		return Result{}
 	},
+	// KubeRay reports a suspension as such, never as a failure.
+	interrupted: func(tree) bool { return false },
 	idle: func(status tree, _ time.Time) {
 		// Kueue counts every other state as active, Initializing too.
 		if state := status.text("jobDeploymentStatus"); state != "" && state != "Suspended" {

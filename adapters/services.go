@@ -1,6 +1,8 @@
 package adapters
 
 import (
+	"slices"
+
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -21,7 +23,7 @@ var statefulSet = &Kind{
 	GVK:       appsv1.SchemeGroupVersion.WithKind("StatefulSet"),
 	Resource:  "statefulsets",
 	// Its volumes are on the worker where it first ran.
-	sticky: true,
+	sticky: func(tree) bool { return true },
 	podSets: func(spec tree) []podSet {
 		return []podSet{{kueue.DefaultPodSetName, spec.at("template"), spec.number("replicas", 1)}}
 	},
@@ -48,6 +50,7 @@ var leaderWorkerSet = &Kind{
 	GVK:       schema.GroupVersionKind{Group: "leaderworkerset.x-k8s.io", Version: "v1", Kind: "LeaderWorkerSet"},
 	Resource:  "leaderworkersets",
 	Divisible: true,
+	sticky:    func(spec tree) bool { return len(spec.each("leaderWorkerTemplate.volumeClaimTemplates")) > 0 },
 	podSets: func(spec tree) []podSet {
 		group := spec.at("leaderWorkerTemplate")
 		size := group.number("size", 1)
@@ -80,4 +83,12 @@ func (k *Kind) RolledOut(running *api.Object) bool {
 // SameRevision reports whether two of a service's Pods were made from the same template.
 func (k *Kind) SameRevision(a, b *api.Object) bool {
 	return a.Labels[k.shadows.revisionLabel] == b.Labels[k.shadows.revisionLabel]
+}
+
+// Vouches reports whether a worker's Pod is at least as new as its shadow, one of all. The worker's
+// rollout may be ahead, and then a younger shadow has the Pod's revision.
+func (k *Kind) Vouches(remote, shadow *api.Object, all []*api.Object) bool {
+	return k.SameRevision(remote, shadow) || slices.ContainsFunc(all, func(other *api.Object) bool {
+		return k.SameRevision(remote, other) && other.CreationTimestamp.After(shadow.CreationTimestamp.Time)
+	})
 }

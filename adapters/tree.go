@@ -98,6 +98,16 @@ func (t tree) drop(paths ...string) {
 	}
 }
 
+// dropKeys is drop for keys that have dots, such as labels. A map that is left empty goes too.
+func (t tree) dropKeys(path string, keys ...string) {
+	for _, key := range keys {
+		delete(t.at(path), key)
+	}
+	if len(t.at(path)) == 0 {
+		t.drop(path)
+	}
+}
+
 // take makes the fields at paths equal to those of from.
 func (t tree) take(from tree, paths ...string) {
 	for _, path := range paths {
