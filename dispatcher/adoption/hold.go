@@ -156,7 +156,7 @@ func (h podHolder) handle(ctx context.Context, req admission.Request) (admission
 	}
 	// The Pods follow the Deployment's update faster than a cache would.
 	var d appsv1.Deployment
-	if err := h.router.Live.Get(ctx, client.ObjectKey{Namespace: req.Namespace, Name: key.Name}, &d); err != nil || !recreates(&d) {
+	if err := h.router.Live.Get(ctx, client.ObjectKey{Namespace: req.Namespace, Name: key.Name}, &d); err != nil || d.Labels[api.AdoptionLabel] == "" || !recreates(&d) {
 		return admission.Allowed(""), client.IgnoreNotFound(err)
 	}
 	// A copy on a worker would keep the gate for ever.
