@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
+	"math"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
@@ -41,21 +44,46 @@ func (r Request) String() string { return fmt.Sprintf("%s %s: %d", r.Verb, r.URI
 // Requests lists what a user has asked of the API server since the given time, oldest answer
 // first. The user is DispatcherUser or one of the cluster's AuditedUsers.
 func (c *Cluster) Requests(user string, since time.Time) ([]Request, error) {
-	log, err := os.ReadFile(c.path("audit.log"))
-	if err != nil {
-		return nil, err
+	c.audit.Lock()
+	defer c.audit.Unlock()
+	if err := c.audit.readOn(c.path("audit.log")); err != nil {
+		return nil, fmt.Errorf("reading the audit log of %s: %w", c.Name, err)
 	}
 	var requests []Request
+	for _, request := range c.audit.byUser[user] {
+		if !request.Time.Before(since) {
+			requests = append(requests, request)
+		}
+	}
+	return requests, nil
+}
+
+// auditLog is the part of an API server's audit log that has been read.
+type auditLog struct {
+	sync.Mutex
+	offset int64
+	byUser map[string][]Request
+}
+
+func (a *auditLog) readOn(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	news, err := io.ReadAll(io.NewSectionReader(file, a.offset, math.MaxInt64-a.offset))
+	if err != nil {
+		return err
+	}
 	// The server may be in the middle of the last line.
-	for line := range bytes.Lines(log[:bytes.LastIndexByte(log, '\n')+1]) {
+	for line := range bytes.Lines(news[:bytes.LastIndexByte(news, '\n')+1]) {
+		a.offset += int64(len(line))
 		var event auditv1.Event
 		if err := json.Unmarshal(line, &event); err != nil {
-			return nil, fmt.Errorf("reading the audit log of %s: %w", c.Name, err)
+			return err
 		}
-		// A watch is recorded when it opens, and again when it ends.
-		watchEnded := event.Verb == "watch" && event.Stage == auditv1.StageResponseComplete
-		streamBegan := event.Verb != "watch" && event.Stage == auditv1.StageResponseStarted
-		if watchEnded || streamBegan || event.User.Username != user || event.RequestReceivedTimestamp.Time.Before(since) {
+		// A watch is counted when it opens, and any other request when it ends.
+		if (event.Verb == "watch") != (event.Stage == auditv1.StageResponseStarted) {
 			continue
 		}
 		request := Request{Time: event.RequestReceivedTimestamp.Time, Verb: event.Verb, URI: event.RequestURI}
@@ -65,9 +93,9 @@ func (c *Cluster) Requests(user string, since time.Time) ([]Request, error) {
 		if event.ResponseStatus != nil {
 			request.Code = event.ResponseStatus.Code
 		}
-		requests = append(requests, request)
+		a.byUser[event.User.Username] = append(a.byUser[event.User.Username], request)
 	}
-	return requests, nil
+	return nil
 }
 
 func (c *Cluster) writeAuditPolicy(users []string) error {

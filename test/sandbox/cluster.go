@@ -54,6 +54,7 @@ type Cluster struct {
 
 	fleet      *Fleet
 	management bool
+	audit      auditLog
 	// tokens are by user name. Each server has its own, so that its requests can be told apart.
 	tokens                    map[string]string
 	kueueWebhook, kueueHealth port
@@ -76,7 +77,7 @@ func (f *Fleet) AddWorker(ctx context.Context, name string, options ClusterOptio
 }
 
 func (f *Fleet) add(ctx context.Context, c *Cluster, options ClusterOptions) (*Cluster, error) {
-	c.fleet, c.components = f, map[Component]*Process{}
+	c.fleet, c.components, c.audit.byUser = f, map[Component]*Process{}, map[string][]Request{}
 	c.frameworks, c.kueueOptions = append([]string{"batch/job"}, options.Frameworks...), options.Kueue
 	c.APIServer, c.Kueue = c.newProcess("kube-apiserver"), c.newProcess(KueueUser)
 	c.tokens = map[string]string{AdminUser: rand.Text(), KueueUser: rand.Text()}

@@ -26,6 +26,8 @@ type DispatcherOptions struct {
 
 // Dispatcher is the chart's release on a management cluster, with processes in place of its Deployment.
 type Dispatcher struct {
+	// Options are those of the last Configure.
+	Options DispatcherOptions
 	// Replicas share the address of Webhooks.
 	Replicas []*Replica
 	// Webhooks is the way by which the API server reaches the replicas.
@@ -43,6 +45,8 @@ type Replica struct {
 	*Process
 	// MetricsAddress and HealthAddress are hosts with ports.
 	MetricsAddress, HealthAddress string
+	// ConfigPath is the file that the replica reads.
+	ConfigPath string
 
 	webhook, health port
 }
@@ -118,6 +122,9 @@ func (d *Dispatcher) Uninstall(ctx context.Context) error {
 	return d.management.upgrade(ctx, release, nil)
 }
 
+// Installed reports whether the release is on the management cluster.
+func (d *Dispatcher) Installed() bool { return d.release != nil }
+
 // Configure stops the dispatcher and upgrades the release, also on the workers that are up.
 func (d *Dispatcher) Configure(ctx context.Context, options DispatcherOptions) error {
 	if err := d.Stop(); err != nil {
@@ -134,7 +141,7 @@ func (d *Dispatcher) Configure(ctx context.Context, options DispatcherOptions) e
 	if err := d.management.upgrade(ctx, d.release, release); err != nil {
 		return err
 	}
-	d.release = release
+	d.release, d.Options = release, options
 
 	role, err := RenderChart(ctx, append(values, "role: worker")...)
 	if err != nil {
@@ -169,7 +176,8 @@ func (d *Dispatcher) configureReplicas(ctx context.Context, count int, config st
 		if i == len(d.Replicas) {
 			health := freePort()
 			d.Replicas = append(d.Replicas, &Replica{
-				Process: c.newProcess(name), MetricsAddress: freePort().address(), HealthAddress: health.address(), webhook: freePort(), health: health,
+				Process: c.newProcess(name), ConfigPath: c.path(name + ".yaml"),
+				MetricsAddress: freePort().address(), HealthAddress: health.address(), webhook: freePort(), health: health,
 			})
 		}
 		r := d.Replicas[i]
@@ -177,10 +185,10 @@ func (d *Dispatcher) configureReplicas(ctx context.Context, count int, config st
 		if err != nil {
 			return err
 		}
-		if err := writeFile(c.path(name+".yaml"), file); err != nil {
+		if err := writeFile(r.ConfigPath, file); err != nil {
 			return err
 		}
-		r.set(command{binary: binary, args: []string{"--config=" + c.path(name+".yaml"), "--kubeconfig=" + kubeconfig}, readyURL: "http://" + r.HealthAddress + "/readyz"})
+		r.set(command{binary: binary, args: []string{"--config=" + r.ConfigPath, "--kubeconfig=" + kubeconfig}, readyURL: "http://" + r.HealthAddress + "/readyz"})
 		targets = append(targets, r.webhook.address())
 	}
 	d.Webhooks.retarget(targets)
