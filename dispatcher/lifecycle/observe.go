@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -41,7 +42,9 @@ func (e *engine) JobChanged(worker string, resource schema.GroupVersionResource,
 			if job == nil {
 				return nil
 			}
-			if _, shadow := kind.KeyOf(job); !shadow && job.Labels[kueue.MultiKueueOriginLabel] != e.cfg.Origin {
+			// An operator may hand our labels down to what it makes, but a copy has no controller.
+			isCopy := job.Labels[kueue.MultiKueueOriginLabel] == e.cfg.Origin && metav1.GetControllerOfNoCopy(job) == nil
+			if _, shadow := kind.KeyOf(job); !shadow && !isCopy {
 				return nil
 			}
 			return job

@@ -57,10 +57,10 @@ type engine struct {
 }
 
 // Setup adds the life cycle, and the connections to the workers, to the manager.
-func Setup(mgr manager.Manager, cfg *config.Configuration, kinds *adapters.Set, gate Gate) error {
+func Setup(mgr manager.Manager, cfg *config.Configuration, kinds *adapters.Set, sources clusters.Source, gate Gate) (*workers.Fleet, error) {
 	client, err := cache.NewClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	e := &engine{
 		cfg:      cfg.MultiKueue,
@@ -89,17 +89,17 @@ func Setup(mgr manager.Manager, cfg *config.Configuration, kinds *adapters.Set, 
 	e.fleet, err = workers.Setup(mgr, workers.Options{
 		Origin:   e.cfg.Origin,
 		Kinds:    kinds,
-		Sources:  clusters.Sources{clusters.Kubeconfigs{Secrets: mgr.GetClient(), Namespace: cfg.Namespace}},
+		Sources:  sources,
 		Listener: e,
 		MayWrite: gate.Open,
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := e.watchPools(mgr); err != nil {
-		return err
+		return nil, err
 	}
-	return mgr.Add(e)
+	return e.fleet, mgr.Add(e)
 }
 
 // Start implements manager.Runnable. It runs on the leader alone.

@@ -68,7 +68,7 @@ func (d *decision) conclude(s *site) bool {
 func (d *decision) ended() bool {
 	if len(d.live) > 0 {
 		// A Pod group may wait for replacements of the Pods that failed.
-		return len(d.unfinished) == 0 && !d.Key.PodGroup
+		return len(d.unfinished) == 0 && (!d.Key.PodGroup || slices.ContainsFunc(d.sites, func(s *site) bool { return concluded(s.offer(d.live[0].Name)) }))
 	}
 	return len(d.unfinished) == 0 ||
 		slices.ContainsFunc(d.workloads, func(wl Workload) bool { return !finishedFor(wl.Workload, kueue.WorkloadSliceReplaced) })

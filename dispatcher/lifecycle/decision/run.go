@@ -44,7 +44,7 @@ func (d *decision) run(home *site) {
 	}
 	for _, job := range d.unfinished {
 		c := home.copies[job.Name]
-		fits := anchor != nil && d.Kind.Excess(job, anchor.Workload) == ""
+		fits := anchor != nil && d.excess(job, *anchor) == ""
 		if c == nil {
 			if fits && alone && !taken[job.Name] && home.Refusal == nil && !home.Busy {
 				d.send(home, RemoteStep{Verb: Create, Object: d.Kind.Copy(job, anchor.Workload, d.Origin)})
@@ -66,6 +66,20 @@ func (d *decision) run(home *site) {
 			d.setStatus(d.Kind, job, d.Kind.Mirror(job, c))
 		}
 	}
+}
+
+// excess says how a job has outgrown what was admitted. All groups of a divisible job share its one spec.
+func (d *decision) excess(job *api.Object, wl Workload) string {
+	workloads := []Workload{wl}
+	if d.Kind.Divisible {
+		workloads = d.live
+	}
+	for _, wl := range workloads {
+		if excess := d.Kind.Excess(job, wl.Workload); excess != "" {
+			return excess
+		}
+	}
+	return ""
 }
 
 // runWorkload reports whether the job may run under this Workload, on both clusters' word.
@@ -104,7 +118,7 @@ func (d *decision) runWorkload(wl Workload, home *site) bool {
 func (d *decision) mirrorShadows(home *site, rolledOut bool) {
 	for _, pod := range d.Shadows {
 		remote := home.Holding.Shadows[pod.Name]
-		if serving(remote) && (rolledOut || d.Kind.SameRevision(pod, remote)) && !adapters.Pod.RunsLocally(pod) {
+		if serving(remote) && (rolledOut || d.Kind.Vouches(remote, pod, d.Shadows)) && !adapters.Pod.RunsLocally(pod) {
 			d.setStatus(adapters.Pod, pod, adapters.Pod.Mirror(pod, remote))
 		} else {
 			d.setStatus(adapters.Pod, pod, adapters.Pod.Idle(pod, d.now))
