@@ -5,7 +5,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
@@ -32,17 +35,30 @@ type Kubeconfigs struct {
 // Credentials implements Source.
 func (k Kubeconfigs) Credentials(ctx context.Context, cluster *kueue.MultiKueueCluster) (*Credentials, error) {
 	ref := cluster.Spec.ClusterSource.KubeConfig
-	if ref == nil {
+	switch {
+	case ref == nil:
 		return nil, nil
+	case ref.LocationType == kueue.PathLocationType:
+		data, err := readFile(ref.Location)
+		return parseFrom("file "+ref.Location, data, err)
 	}
-	where := fmt.Sprintf("Secret %s/%s", k.Namespace, ref.Location)
-	read := k.readSecret
-	if ref.LocationType == kueue.PathLocationType {
-		where, read = "file "+ref.Location, readFile
+	key := client.ObjectKey{Namespace: k.Namespace, Name: ref.Location}
+	var secret corev1.Secret
+	err := k.Secrets.Get(ctx, key, &secret)
+	data, ok := secret.Data[kueue.MultiKueueConfigSecretKey]
+	if err == nil && !ok {
+		err = fmt.Errorf("it has no key %q", kueue.MultiKueueConfigSecretKey)
 	}
-	data, err := read(ctx, ref.Location)
-	if err != nil {
-		return nil, &Fault{badKubeconfig, fmt.Errorf("cannot read the kubeconfig in %s: %w", where, err)}
+	credentials, err := parseFrom("Secret "+key.String(), data, err)
+	if err == nil {
+		followRenewals(k.Secrets, &secret, credentials)
+	}
+	return credentials, err
+}
+
+func parseFrom(where string, data []byte, readErr error) (*Credentials, error) {
+	if readErr != nil {
+		return nil, &Fault{badKubeconfig, fmt.Errorf("cannot read the kubeconfig in %s: %w", where, readErr)}
 	}
 	credentials, err := ParseKubeconfig(data)
 	if err != nil {
@@ -51,19 +67,7 @@ func (k Kubeconfigs) Credentials(ctx context.Context, cluster *kueue.MultiKueueC
 	return credentials, nil
 }
 
-func (k Kubeconfigs) readSecret(ctx context.Context, name string) ([]byte, error) {
-	var secret corev1.Secret
-	if err := k.Secrets.Get(ctx, client.ObjectKey{Namespace: k.Namespace, Name: name}, &secret); err != nil {
-		return nil, err
-	}
-	data, ok := secret.Data[kueue.MultiKueueConfigSecretKey]
-	if !ok {
-		return nil, fmt.Errorf("it has no key %q", kueue.MultiKueueConfigSecretKey)
-	}
-	return data, nil
-}
-
-func readFile(_ context.Context, path string) ([]byte, error) {
+func readFile(path string) ([]byte, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
@@ -85,14 +89,35 @@ func ParseKubeconfig(data []byte) (*Credentials, error) {
 	if setting := unsafeSetting(kubeconfig); setting != "" {
 		return nil, &Fault{insecureKubeconfig, fmt.Errorf("uses %s, which is not allowed; give an inline token or client certificate, and certificate-authority-data", setting)}
 	}
-	if kubeconfig.Contexts[kubeconfig.CurrentContext] == nil {
+	current := kubeconfig.Contexts[kubeconfig.CurrentContext]
+	if current == nil {
 		return nil, &Fault{badKubeconfig, errors.New("has no current-context that names one of its contexts")}
+	}
+	cluster := kubeconfig.Clusters[current.Cluster]
+	if cluster == nil {
+		return nil, &Fault{badKubeconfig, errors.New("lacks the cluster that its current context names")}
+	}
+	if setting := badAddress(cluster.Server, cluster.ProxyURL); setting != "" {
+		return nil, &Fault{badKubeconfig, errors.New("has " + setting)}
 	}
 	cfg, err := clientcmd.NewDefaultClientConfig(*kubeconfig, &clientcmd.ConfigOverrides{}).ClientConfig()
 	if err != nil {
 		return nil, &Fault{badKubeconfig, fmt.Errorf("is not usable: %w", err)}
 	}
+	// A YAML block ends in a newline, which no header may hold.
+	cfg.BearerToken = strings.TrimSpace(cfg.BearerToken)
 	return &Credentials{Config: cfg, Fingerprint: fmt.Sprintf("%x", sha256.Sum256(data))}, nil
+}
+
+// badAddress says what is wrong without quoting it, as client-go would: a URL may hold a password.
+func badAddress(server, proxy string) string {
+	if u, err := url.Parse(server); err != nil || u.Host == "" || u.User != nil {
+		return "a server that is not a URL such as https://host:6443"
+	}
+	if u, err := url.Parse(proxy); proxy != "" && (err != nil || !slices.Contains([]string{"http", "https", "socks5"}, u.Scheme)) {
+		return "a proxy-url that is not an http, https or socks5 URL"
+	}
+	return ""
 }
 
 func unsafeSetting(kubeconfig *clientcmdapi.Config) string {

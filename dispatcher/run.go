@@ -24,7 +24,9 @@ import (
 	"github.com/multikueue-dev/dispatcher/config"
 	"github.com/multikueue-dev/dispatcher/dispatcher/adoption"
 	"github.com/multikueue-dev/dispatcher/dispatcher/checks"
+	"github.com/multikueue-dev/dispatcher/dispatcher/clusterapi"
 	"github.com/multikueue-dev/dispatcher/dispatcher/lifecycle"
+	"github.com/multikueue-dev/dispatcher/dispatcher/quota"
 	"github.com/multikueue-dev/dispatcher/dispatcher/webhooks"
 )
 
@@ -100,11 +102,18 @@ func setup(ctx context.Context, mgr manager.Manager, o Options) error {
 	if err := webhooks.Setup(ctx, mgr, server, o.Config, o.Kinds); err != nil {
 		return err
 	}
-	sources := clusters.Sources{clusters.Kubeconfigs{Secrets: mgr.GetClient(), Namespace: o.Config.Namespace}}
-	if _, err := lifecycle.Setup(mgr, o.Config, o.Kinds, sources, gate); err != nil {
+	profiles, err := clusters.SetupProfiles(mgr, o.Config)
+	if err != nil {
+		return err
+	}
+	sources := clusters.Sources{clusters.Kubeconfigs{Secrets: mgr.GetClient(), Namespace: o.Config.Namespace}, profiles}
+	fleet, err := lifecycle.Setup(mgr, o.Config, o.Kinds, sources, gate)
+	if err != nil {
 		return err
 	}
 	return errors.Join(
+		clusterapi.Setup(mgr, o.Config, sources, gate.Open),
+		quota.Setup(mgr, o.Config, fleet, gate.Open),
 		adoption.Setup(mgr, server, o.Config.ServiceAdoption, o.Kinds, o.Namespace),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		// A standby is ready too: it serves the webhooks.

@@ -29,6 +29,9 @@ certManager:
 # in the Secret multikueue-dispatcher-webhook-cert.
 caBundle: ""
 
+# Lets the service patch ClusterQueues, which a MultiKueueConfig with quotaManagement: Automated needs.
+quotaAutomation: true
+
 resources:
   requests:
     cpu: 500m
