@@ -25,7 +25,7 @@ func (w *Worker) keepConnected(ctx context.Context, cfg *rest.Config) {
 	cfg = rest.CopyConfig(cfg)
 	cfg.Dial = dialer.DialContext
 	cfg.UserAgent = cache.FieldManager
-	httpClient, err := rest.HTTPClientFor(cfg)
+	httpClient, err := HTTPClient(cfg)
 	var client rest.Interface
 	if err == nil {
 		client, err = cache.NewClient(cfg, httpClient)

@@ -1,0 +1,84 @@
+package integration
+
+import (
+	"os"
+	"path/filepath"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	. "github.com/multikueue-dev/dispatcher/test/harness"
+)
+
+var _ = Describe("A worker's kubeconfig", func() {
+	var secret *corev1.Secret
+	store := func(kubeconfig []byte) {
+		GinkgoHelper()
+		Edit(Management, secret, func(s *corev1.Secret) { s.Data[kueue.MultiKueueConfigSecretKey] = kubeconfig })
+	}
+	expectInactive := func(reason string, phrases ...string) {
+		GinkgoHelper()
+		Eventually(ClusterCondition(Worker1, kueue.MultiKueueClusterActive)).Should(And(
+			HaveField("Status", metav1.ConditionFalse), HaveField("Reason", reason), HaveField("Message", Says(phrases...))))
+	}
+	BeforeEach(func() {
+		secret = Get(Management, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "kueue-system", Name: Worker1.Name}})
+		DeferCleanup(func() {
+			Expect(Dispatcher.Join(Ctx, Worker1)).To(Succeed())
+			ExpectActive(Worker1)
+		})
+	})
+
+	It("may be broken, removed and replaced while a job runs on untouched", func() {
+		tenant := NewTenant(On(Worker1, Plenty))
+		job := Submit(tenant.Job("train", KeepRunning))
+		running := Get(ExpectRunning(job), job)
+
+		insecure, err := clientcmd.Load(secret.Data[kueue.MultiKueueConfigSecretKey])
+		Expect(err).NotTo(HaveOccurred())
+		for _, cluster := range insecure.Clusters {
+			cluster.InsecureSkipTLSVerify = true
+		}
+		data, err := clientcmd.Write(*insecure)
+		Expect(err).NotTo(HaveOccurred())
+		store(data)
+		expectInactive("InsecureKubeConfig", "insecure-skip-tls-verify")
+		Eventually(Live(Management, tenant.Check())).Should(HaveField("Status.Conditions",
+			ContainElement(And(HaveField("Type", kueue.AdmissionCheckActive), HaveField("Status", metav1.ConditionFalse)))))
+
+		data, err = Worker1.LinkKubeconfig("expired")
+		Expect(err).NotTo(HaveOccurred())
+		store(data)
+		expectInactive("ClientConnectionFailed", "rejects the credentials")
+
+		Delete(Management, secret)
+		expectInactive("BadKubeConfig", "Secret kueue-system/"+Worker1.Name, "not found")
+
+		Expect(Dispatcher.Join(Ctx, Worker1)).To(Succeed())
+		ExpectActive(Worker1)
+		LetSucceed(job)
+		ExpectSucceeded(job)
+		Expect(Get(Worker1, job).UID).To(Equal(running.UID))
+	})
+
+	It("may be a file, which is read again when it changes", func() {
+		tenant := NewTenant(On(Worker1, Plenty))
+		path := filepath.Join(GinkgoT().TempDir(), "kubeconfig")
+		cluster := &kueue.MultiKueueCluster{ObjectMeta: metav1.ObjectMeta{Name: Worker1.Name}}
+		locate := func(where kueue.KubeConfig) {
+			Edit(Management, cluster, func(c *kueue.MultiKueueCluster) { c.Spec.ClusterSource.KubeConfig = &where })
+		}
+		// The file goes before the harness removes the job's copy.
+		defer locate(*Get(Management, cluster).Spec.ClusterSource.KubeConfig)
+		locate(kueue.KubeConfig{LocationType: kueue.PathLocationType, Location: path})
+		expectInactive("BadKubeConfig", path)
+
+		Expect(os.WriteFile(path, secret.Data[kueue.MultiKueueConfigSecretKey], 0o600)).To(Succeed())
+		ExpectActive(Worker1)
+		ExpectSucceeded(Submit(tenant.Job("train")))
+	})
+})
