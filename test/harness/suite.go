@@ -92,8 +92,10 @@ func furnishFleet(values []string) {
 			Create(cluster, &kueue.WorkloadPriorityClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Value: value})
 		}
 	}
+	By("starting the dispatcher")
 	installDispatcher(values)
 
+	By("watching every cluster")
 	watching, stop := context.WithCancel(Ctx)
 	DeferCleanup(stop)
 	var err error

@@ -38,7 +38,7 @@ func RenderChart(ctx context.Context, values ...string) ([]*unstructured.Unstruc
 	return Decode(manifests)
 }
 
-// upgrade applies a release's objects, and deletes those that only the previous release had.
+// upgrade applies a release's objects, and as Helm does deletes those that only the previous release had.
 func (c *Cluster) upgrade(ctx context.Context, previous, next []*unstructured.Unstructured) error {
 	if err := c.ApplyObjects(ctx, next...); err != nil {
 		return err
@@ -47,7 +47,7 @@ func (c *Cluster) upgrade(ctx context.Context, previous, next []*unstructured.Un
 		kept := slices.ContainsFunc(next, func(o *unstructured.Unstructured) bool {
 			return o.GetKind() == old.GetKind() && client.ObjectKeyFromObject(o) == client.ObjectKeyFromObject(old)
 		})
-		if kept {
+		if kept || old.GetAnnotations()["helm.sh/resource-policy"] == "keep" {
 			continue
 		}
 		if err := client.IgnoreNotFound(c.Delete(ctx, old.DeepCopy())); err != nil {

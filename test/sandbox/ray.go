@@ -18,6 +18,7 @@ import (
 func (c *Cluster) prepareKubeRay(context.Context) (command, error) {
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /api/jobs/{id}", c.serveRayJob)
+	addRayServe(routes)
 	dashboard := httptest.NewServer(routes)
 	c.fleet.onStop(dashboard.Close)
 	health := freePort().address()
