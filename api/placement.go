@@ -26,7 +26,7 @@ type PlacementState string
 const (
 	// Assigned is written before the job's copy may be created.
 	Assigned PlacementState = "Assigned"
-	// Resumed is Assigned for a job that may not move and has run on this worker before.
+	// Resumed is Assigned for a job that may have run on this worker before.
 	Resumed PlacementState = "Resumed"
 	// Unreachable means that the copy may be running on a worker that does not answer.
 	Unreachable PlacementState = "WorkerUnreachable"

@@ -100,6 +100,14 @@ func (s *Store[T, P]) outdates(o P) bool {
 	return held == nil || newer(o.GetResourceVersion(), held.GetResourceVersion())
 }
 
+// advance stores a newer version. One from before our deletion does not undo that.
+func (s *Store[T, P]) advance(o P) {
+	if held := s.items[keyOf(o)]; held != nil && held.GetUID() == o.GetUID() && o.GetDeletionTimestamp() == nil {
+		o.SetDeletionTimestamp(held.GetDeletionTimestamp())
+	}
+	s.set(keyOf(o), o)
+}
+
 // observe takes an event of the watch.
 func (s *Store[T, P]) observe(o P, deleted bool) {
 	s.mu.Lock()
@@ -109,7 +117,7 @@ func (s *Store[T, P]) observe(o P, deleted bool) {
 	case deleted && held != nil && (held.GetUID() == o.GetUID() || s.outdates(o)):
 		s.set(keyOf(o), nil)
 	case !deleted && s.outdates(o):
-		s.set(keyOf(o), o)
+		s.advance(o)
 	}
 }
 
@@ -118,7 +126,7 @@ func (s *Store[T, P]) remember(o P) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if newer(o.GetResourceVersion(), s.seen) && s.outdates(o) {
-		s.set(keyOf(o), o)
+		s.advance(o)
 		if s.written != nil {
 			s.written[keyOf(o)] = true
 		}

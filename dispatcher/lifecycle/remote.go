@@ -82,12 +82,14 @@ func (e *engine) send(ctx context.Context, w *clusters.Worker, key adapters.Key,
 	switch step.Verb {
 	case decision.Create:
 		err := store.Create(ctx, step.Object)
-		if !apierrors.IsAlreadyExists(err) {
-			return err
+		if apierrors.IsAlreadyExists(err) {
+			if err := store.Refresh(ctx, key.Namespace, step.Object.GetName()); err != nil {
+				return err
+			}
 		}
-		// It may be ours, from a request whose answer was lost.
-		if err := store.Refresh(ctx, key.Namespace, step.Object.GetName()); err != nil || e.inventory.has(key, step) {
-			return err
+		// The answer to this request, or to an earlier one, may have been lost.
+		if e.inventory.has(key, step) {
+			return nil
 		}
 		return err
 	case decision.Patch:

@@ -15,6 +15,11 @@ const returnGrace = 30 * time.Second
 // leave takes the unit off its home, and then off the record.
 func (d *decision) leave(home *site) {
 	d.clearOthers(home)
+	// The worker is back, so another outage has a clock of its own.
+	if i := slices.IndexFunc(d.live, func(wl Workload) bool { return wl.record().State == api.Unreachable }); i >= 0 {
+		d.do(d.placed(d.live[i], home.name, api.Resumed))
+		return
+	}
 	// The cause is told first, since removing the copies removes the evidence.
 	telling := false
 	for _, wl := range d.wanted {
@@ -30,6 +35,11 @@ func (d *decision) leave(home *site) {
 	if telling {
 		return
 	}
+	// A copy may start after its worker was passed over. It is withdrawn only as it is seen here.
+	if r := home.Refusal; r != nil && r.Unstarted && slices.ContainsFunc(home.Holding.Jobs, d.mayHaveRun) {
+		d.do(Refuse{Worker: home.name, Refusal: Refusal{Message: r.Message}})
+		return
+	}
 	if !d.clear(home) || !d.verified(home) {
 		for _, wl := range d.wanted {
 			d.explain(wl, home.name+": the previous run is stopping there", wl.Status.NominatedClusterNames)
@@ -43,12 +53,19 @@ func (d *decision) leave(home *site) {
 	}
 }
 
+// mayHaveRun relies on a copy being created suspended, so that starting it raises its generation.
+func (d *decision) mayHaveRun(c *api.Object) bool {
+	return c.DeletionTimestamp == nil && (!d.Kind.Suspended(c) || c.Generation > 1)
+}
+
 // awaitReturn waits for a worker that cannot be reached, and gives it up when the time has come.
 func (d *decision) awaitReturn(home *site) {
 	assigned := slices.DeleteFunc(slices.Clone(d.wanted), func(wl Workload) bool { return wl.cluster() == "" })
 	if len(assigned) == 0 {
 		d.showIdle()
-	} else {
+	}
+	// A home that is on no record is a guess, and the others may hold inherited offers.
+	if slices.ContainsFunc(d.live, func(wl Workload) bool { return WorkerOf(wl.Workload) != "" }) {
 		d.clearOthers(home)
 	}
 	if !home.Down {

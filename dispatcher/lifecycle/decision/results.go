@@ -16,9 +16,10 @@ const finishGrace = 10 * time.Second
 // fetchResults brings back what has ended on a worker, whatever else has happened to the job
 // meanwhile. It reports whether it is at that. Kueue then finishes the Workload by itself.
 func (d *decision) fetchResults(home *site) bool {
-	// Even a worker that has gone since may have shown the result.
+	// Even a worker that has gone since may have shown the result, and one that was given up
+	// is heard until the job has a new copy.
 	sites := d.sites
-	if home != nil {
+	if home != nil && len(home.copies) > 0 {
 		sites = []*site{home}
 	}
 	for _, s := range sites {
