@@ -97,6 +97,9 @@ func ParseKubeconfig(data []byte) (*Credentials, error) {
 	if cluster == nil {
 		return nil, &Fault{badKubeconfig, errors.New("lacks the cluster that its current context names")}
 	}
+	if current.AuthInfo != "" && kubeconfig.AuthInfos[current.AuthInfo] == nil {
+		return nil, &Fault{badKubeconfig, errors.New("lacks the user that its current context names")}
+	}
 	if setting := badAddress(cluster.Server, cluster.ProxyURL); setting != "" {
 		return nil, &Fault{badKubeconfig, errors.New("has " + setting)}
 	}

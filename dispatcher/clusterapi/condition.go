@@ -62,6 +62,9 @@ func (r *reconciler) report(ctx context.Context, stored *clusterv1.Cluster, cond
 		condition != nil && !meta.SetStatusCondition(&cluster.Status.Conditions, *condition) {
 		return nil
 	}
+	if len(cluster.Status.Conditions) == 0 {
+		cluster.Status.Conditions = nil // the CRD refuses an empty status, but not an absent one
+	}
 	err := r.client.Status().Patch(ctx, cluster, client.MergeFromWithOptions(stored, client.MergeFromWithOptimisticLock{}))
 	// Either way the watch brings another reconcile.
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
