@@ -29,7 +29,7 @@ func (c choice) claims(of *class) []claim {
 // finding is the best choice, if there is any, and what else the search came across.
 type finding struct {
 	choice
-	// roomLater is set when a worker has room that the ordered policy has not opened yet.
+	// roomLater is set when a worker has room that is held, or that the ordered policy has not opened yet.
 	roomLater bool
 	doubts    bool
 }
@@ -85,17 +85,25 @@ func (p *pass) search(j *job, behind bool) finding {
 	if behind {
 		f.option = nil
 	}
-	if f.option != nil || f.roomLater || behind {
+	if f.option != nil || f.roomLater {
 		return f
 	}
-	f.choice = p.searchPreemption(j)
-	if f.option != nil && len(p.saved) > 0 {
+	if !behind {
+		f.choice = p.searchPreemption(j)
+	}
+	if len(p.saved) == 0 {
+		return f
+	}
+	p.bookSaved(-1)
+	saved := p.searchRoom(j)
+	p.bookSaved(1)
+	switch {
+	case saved.option == nil && !saved.roomLater:
+	case f.option != nil:
 		// Room that is saved for another job is still better than a victim.
-		p.bookSaved(-1)
-		if room := p.searchRoom(j); room.option != nil || room.roomLater {
-			f = room
-		}
-		p.bookSaved(1)
+		return saved
+	default:
+		f.roomLater = saved.roomLater || saved.option.savedFrom(j)
 	}
 	return f
 }
@@ -176,10 +184,12 @@ func (j *job) prefer(a, b *option) int {
 			return c
 		}
 	}
-	switch j.profile.pool.Policy {
-	case Ordered:
+	switch policy := j.profile.pool.Policy; {
+	case policy == Ordered:
 		return 0
-	case Pack:
+	case a.lane.wanted != b.lane.wanted:
+		return trueFirst(b.lane.wanted, a.lane.wanted)
+	case policy == Pack:
 		return cmp.Compare(b.utilisation(), a.utilisation())
 	default:
 		return cmp.Compare(a.utilisation(), b.utilisation())

@@ -168,7 +168,6 @@ func (o *option) utilisation() float64 {
 	if o.loadVersion == o.worker.ledgerVersion {
 		return o.load
 	}
-	// The count settles ties, as between workers whose room is unknown.
 	o.load, o.loadVersion = 0, o.worker.ledgerVersion
 	for _, n := range o.needs {
 		for k := range n.entries {
@@ -180,6 +179,7 @@ func (o *option) utilisation() float64 {
 			o.load = max(o.load, used/max(size, 1))
 		}
 	}
+	// The count settles ties, as between workers whose room is unknown.
 	o.load += 1e-12 * float64(len(o.worker.holdings))
 	return o.load
 }
@@ -192,11 +192,12 @@ func (c *cell) size() int64 {
 	return c.potential()
 }
 
-// shortfall is the share of the job's scarcest resource that is missing, from 0 to 1 or a little more.
+// shortfall stands for how long the claims would wait: what is missing of the scarcest resource,
+// relative to the work whose end can free it.
 func shortfall(claims []claim) (missing float64) {
 	for _, c := range claims {
 		total := claimed(claims, c.cell)
-		missing = max(missing, float64(total-c.cell.available())/float64(max(total, 1)))
+		missing = max(missing, float64(total-c.cell.available())/float64(max(c.cell.used+total, 1)))
 	}
 	return missing
 }

@@ -195,12 +195,19 @@ type yielded struct {
 
 func (s *state) yield(w *worker, h *holding, now time.Time) {
 	if q := w.queues[h.queue]; q != nil && (q.tree.foreign > 0 || q.sharesFairly() && len(s.parked) > 0) {
+		s.expireYielded(now)
 		s.yielded = append(s.yielded, yielded{worker: w, holding: h, until: now.Add(yieldFor)})
 	}
 }
 
+func (s *state) expireYielded(now time.Time) {
+	for len(s.yielded) > 0 && !s.yielded[0].until.After(now) {
+		s.yielded = s.yielded[1:]
+	}
+}
+
 func (p *pass) saveYielded() {
-	p.yielded = slices.DeleteFunc(p.yielded, func(y yielded) bool { return !y.until.After(p.now) })
+	p.expireYielded(p.now)
 	for _, y := range p.yielded {
 		if q := y.worker.queues[y.holding.queue]; q != nil {
 			var room savedRoom

@@ -153,6 +153,7 @@ func (s *state) detach(j *job, now time.Time) {
 	}
 	if j.at != nil {
 		j.at.placed.Delete(j)
+		s.preemptors.Delete(j)
 		for _, promise := range j.promises {
 			j.at.release(promise)
 		}
@@ -179,6 +180,9 @@ func (s *state) place(j *job, o *option, t tier, claims []claim, now time.Time) 
 	s.detach(j, now)
 	j.phase, j.at, j.tier, j.since = placed, o.worker, t, now
 	o.worker.placed.Insert(j)
+	if t == byPreemption {
+		s.preemptors.Insert(j)
+	}
 	j.promises = make([]*holding, len(j.Workloads))
 	for i, wl := range j.Workloads {
 		j.promises[i] = &holding{priority: j.priority, since: now, serial: s.nextSerial(), siblings: siblingsKey(wl.Namespace, j.Siblings)}

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -157,7 +156,9 @@ func usageOf(wl *kueue.Workload) []claim {
 			if left < min(asked, granted) {
 				amount = amount / granted * left
 			}
-			claims = append(claims, claim{key: cellKey{a.Flavors[name], name}, amount: amount})
+			if flavor, counted := a.Flavors[name]; counted {
+				claims = append(claims, claim{key: cellKey{flavor, name}, amount: amount})
+			}
 		}
 	}
 	return claims
@@ -170,37 +171,6 @@ func podSetNamed(wl *kueue.Workload, name kueue.PodSetReference) *kueue.PodSet {
 		}
 	}
 	return nil
-}
-
-// learnIgnored compares what a Workload requests with what the worker's Kueue counted. That is the
-// only trace of the settings by which it excludes or replaces resources. It tells whether that was news.
-func (w *worker) learnIgnored(wl *kueue.Workload) (news bool) {
-	compare := func(name kueue.PodSetReference, counted corev1.ResourceList) {
-		ps := podSetNamed(wl, name)
-		if ps == nil || podsLeft(wl, ps) == 0 {
-			return
-		}
-		for resource, quantity := range podRequests(&ps.Template.Spec) {
-			if _, found := counted[resource]; quantity.IsZero() || found != w.ignored.Has(resource) {
-				continue
-			} else if found {
-				w.ignored.Delete(resource)
-			} else {
-				w.ignored.Insert(resource)
-			}
-			news = true
-		}
-	}
-	if wl.Status.Admission != nil {
-		for _, a := range wl.Status.Admission.PodSetAssignments {
-			compare(a.Name, a.ResourceUsage)
-		}
-		return news
-	}
-	for _, r := range wl.Status.ResourceRequests {
-		compare(r.Name, r.Resources)
-	}
-	return news
 }
 
 // offerOf returns the worker's copy of a management Workload, or nil.

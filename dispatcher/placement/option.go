@@ -169,7 +169,7 @@ func (o *option) matchPart(p *profile, part part) {
 		name := p.resources[i]
 		g := slices.IndexFunc(groups, func(g kueue.ResourceGroup) bool { return slices.Contains(g.CoveredResources, name) })
 		switch {
-		case o.worker.ignored.Has(name):
+		case o.worker.ignored[queueResource{kueue.ClusterQueueReference(o.queue.Name), name}]:
 		case g >= 0:
 			entries[g] = append(entries[g], i)
 		case name != corev1.ResourcePods:

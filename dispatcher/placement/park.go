@@ -27,6 +27,8 @@ type lane struct {
 	// tree is that of the front's queue.
 	tree   *tree
 	parked []*job
+	// wanted is set during a pass where the front is closest to fitting. Others go elsewhere if they can.
+	wanted bool
 	// surprised is when the worker last admitted a parked job for which we had seen no room.
 	surprised time.Time
 	// restUntil is when room may be saved again, after a hold has left some idle.
@@ -119,8 +121,8 @@ func (p *pass) block(j *job, roomLater bool) {
 				o.lane.tree = o.queue.tree
 			}
 		}
-		// Any offer may preempt, which it must not while there is room further down the order.
-		if o.savedFrom(j) || roomLater && o.canPreempt() {
+		// Any offer may preempt, which it must not while there is room elsewhere.
+		if o.savedFrom(j) || roomLater && o.mightPreempt(j) {
 			continue
 		}
 		if vacant {
@@ -130,10 +132,17 @@ func (p *pass) block(j *job, roomLater bool) {
 			slots = append(slots, o)
 		}
 	}
-	if j.at != nil && roomLater && p.optionOn(j, j.at).canPreempt() {
+	if j.at != nil && roomLater && p.optionOn(j, j.at).mightPreempt(j) {
 		p.unpark(j)
 	}
-	if p.hold(j, leads) || j.at != nil {
+	if p.hold(j, leads) {
+		return
+	}
+	if len(leads) > 1 {
+		l := j.closest(leads).lane
+		l.wanted, p.wanted = true, append(p.wanted, l)
+	}
+	if j.at != nil {
 		return
 	}
 	if len(slots) == 0 && len(leads) > 0 && j.withdrawn < maxWithdrawn {
@@ -152,8 +161,8 @@ func (p *pass) block(j *job, roomLater bool) {
 	}
 }
 
-func (o *option) canPreempt() bool {
-	return o.queue == nil || o.queue.reclaims() || o.queue.Spec.Preemption != nil && enabled(o.queue.Spec.Preemption.WithinClusterQueue)
+func (o *option) mightPreempt(j *job) bool {
+	return o.queue == nil || o.queue.mayPreempt(j.priority)
 }
 
 // closest picks the option on which the job is likely to run soonest.
@@ -164,8 +173,9 @@ func (j *job) closest(options []*option) *option {
 		missing := shortfall(o.claims(j.class.demand))
 		if best == nil || cmp.Or(
 			trueFirst(o.preferred, best.preferred),
-			cmp.Compare(len(o.lane.parked), len(best.lane.parked)),
 			cmp.Compare(missing, least),
+			trueFirst(o.worker == j.at, best.worker == j.at),
+			cmp.Compare(len(o.lane.parked), len(best.lane.parked)),
 			// More jobs end sooner.
 			cmp.Compare(len(best.worker.holdings), len(o.worker.holdings))) < 0 {
 			best, least = o, missing

@@ -13,7 +13,8 @@ type pass struct {
 	*state
 	now time.Time
 	// saved is the room that is booked only for the length of the pass, for jobs that are owed it.
-	saved []savedRoom
+	saved  []savedRoom
+	wanted []*lane
 	// exhausted are the groups whose smallest job would find nothing.
 	exhausted map[*group]bool
 }
@@ -33,6 +34,7 @@ func (s *state) runPass(now time.Time) {
 	p := &pass{state: s, now: now, exhausted: map[*group]bool{}}
 	p.saveYielded()
 	p.promoteParked()
+	p.spareVictims()
 
 	var turns minHeap[turn]
 	for _, g := range s.groups {
@@ -57,6 +59,9 @@ func (s *state) runPass(now time.Time) {
 	}
 	p.trimParked()
 	p.bookSaved(-1)
+	for _, l := range p.wanted {
+		l.wanted = false
+	}
 }
 
 // nextHead returns the group's first head after a rank that is worth a visit.
@@ -131,6 +136,21 @@ func (p *pass) promoteParked() {
 		o := p.optionOn(j, j.at)
 		if t := o.room(j.class, j.priority); t != noRoom && !p.doubted(j.at, j.class, p.now) {
 			p.place(j, o, t, o.claims(j.class.demand), p.now)
+		}
+	}
+}
+
+// spareVictims sends a preemptor to room that has appeared before its offer was made.
+func (p *pass) spareVictims() {
+	roomless := map[*class]bool{}
+	for _, j := range ranked(p.preemptors) {
+		if j.at.offer(j).verdict != absent {
+			p.preemptors.Delete(j)
+		} else if !roomless[j.class] {
+			found := p.searchRoom(j)
+			if roomless[j.class] = found.option == nil || found.tier == byChance; !roomless[j.class] {
+				p.place(j, found.option, found.tier, found.claims(j.class), p.now)
+			}
 		}
 	}
 }

@@ -87,9 +87,8 @@ func TestTwoUrgentJobsDoNotCountOnTheSameRoom(t *testing.T) {
 	s.add(request("first", 3, 9), request("second", 3, 9), request("third", 3, 9), request("crumb", 1, 9))
 	s.expect("first", "", "a")
 	s.expect("second", "", "b")
-	s.expect("crumb", "", "a")
-	if s.heard["third"].Waiting != ReasonNoRoom {
-		t.Errorf("third: got %+v", s.heard["third"])
+	if s.heard["third"].Waiting != ReasonNoRoom || s.heard["crumb"].Waiting != "" {
+		t.Errorf("only the crumb fits in what is left over, but got %+v", s.heard)
 	}
 }
 
@@ -105,6 +104,16 @@ func TestAnOfferStaysWhileItsPreemptionIsPending(t *testing.T) {
 	s.sleep(maxPreemption - time.Second)
 	s.expect("urgent", ReasonPreempting, "a")
 	s.sleep(time.Second)
+	s.expect("urgent", "", "b")
+}
+
+func TestRoomThatAppearsBeforeTheOfferSparesTheVictim(t *testing.T) {
+	s := newScene(t, Options{}, gpuWorker("a", 4, preempts), gpuWorker("b", 4))
+	s.occupy("a", "victim", 4, 0)
+	s.occupy("b", "other", 4, 0)
+	s.add(request("urgent", 4, 9))
+	s.expect("urgent", "", "a")
+	s.hide("b", "other")
 	s.expect("urgent", "", "b")
 }
 
@@ -235,6 +244,14 @@ func TestALargeJobHoldsRoomOnceItHasBeenPassed(t *testing.T) {
 		s.settle()
 	}
 	s.expect("large", "", "w")
+}
+
+func TestSmallJobsLeaveTheLargestGapToAJobAheadOfThem(t *testing.T) {
+	s := newScene(t, Options{}, gpuWorker("a", 4), gpuWorker("b", 4))
+	s.occupy("a", "other", 1, 0)
+	s.occupy("b", "other", 3, 0)
+	s.add(request("large", 4, 0), request("small", 1, 0))
+	s.expect("small", "", "b")
 }
 
 func TestSiblings(t *testing.T) {

@@ -4,6 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
 
 const (
@@ -43,4 +47,46 @@ func (s *state) probe(j *job, now time.Time) {
 			return
 		}
 	}
+}
+
+// queueResource is a resource in a ClusterQueue.
+type queueResource struct {
+	queue    kueue.ClusterQueueReference
+	resource corev1.ResourceName
+}
+
+// learnIgnored compares what a Workload requests with what the worker's Kueue counted, which is the
+// only trace of the settings by which it ignores or replaces resources. It tells whether that was news.
+func (w *worker) learnIgnored(wl *kueue.Workload) (news bool) {
+	learn := func(key queueResource, ignored bool) {
+		news = news || w.ignored[key] != ignored
+		w.ignored[key] = ignored
+	}
+	if admission := wl.Status.Admission; admission != nil {
+		for _, a := range admission.PodSetAssignments {
+			for _, name := range requested(wl, a.Name) {
+				learn(queueResource{admission.ClusterQueue, name}, a.Flavors[name] == "")
+			}
+		}
+	} else if lq := w.local[types.NamespacedName{Namespace: wl.Namespace, Name: string(wl.Spec.QueueName)}]; lq != nil {
+		for _, r := range wl.Status.ResourceRequests {
+			for _, name := range requested(wl, r.Name) {
+				if _, counted := r.Resources[name]; !counted {
+					learn(queueResource{lq.Spec.ClusterQueue, name}, true)
+				}
+			}
+		}
+	}
+	return news
+}
+
+func requested(wl *kueue.Workload, podSet kueue.PodSetReference) (names []corev1.ResourceName) {
+	if ps := podSetNamed(wl, podSet); ps != nil && podsLeft(wl, ps) > 0 {
+		for name, quantity := range podRequests(&ps.Template.Spec) {
+			if !quantity.IsZero() {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
 }

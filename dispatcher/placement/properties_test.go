@@ -61,7 +61,7 @@ func (w *world) planAndJudge() (preemptions int) {
 			preemptions++
 			for _, other := range w.sites {
 				if t.mayUse(other) && w.unpromised(other) >= t.size {
-					w.t.Fatalf("%s may preempt on %s while %s has room", t.ID, s.Name, other.Name)
+					w.t.Fatalf("%s may preempt on %s while %s has room (%s)", t.ID, s.Name, other.Name, w.explain(t.ID))
 				}
 			}
 		}

@@ -27,7 +27,9 @@ type state struct {
 	profiles map[string]*profile
 	groups   map[string]*group
 	parked   sets.Set[*job]
-	yielded  []yielded
+	// preemptors are placed by preemption, and may not have an offer yet.
+	preemptors sets.Set[*job]
+	yielded    []yielded
 
 	// due are the jobs to look at in the next plan, and touched those whose nomination may have changed.
 	due, touched []*job
@@ -45,7 +47,8 @@ func newState(opts Options) *state {
 	return &state{
 		opts: opts, version: 1, pools: map[string]*pool{}, workers: map[string]*worker{},
 		jobs: map[string]*job{}, byWorkload: map[types.NamespacedName]*job{}, offers: map[types.NamespacedName][]*worker{},
-		profiles: map[string]*profile{}, groups: map[string]*group{}, parked: sets.New[*job](), waiting: map[Reason]int{},
+		profiles: map[string]*profile{}, groups: map[string]*group{},
+		parked: sets.New[*job](), preemptors: sets.New[*job](), waiting: map[Reason]int{},
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -23,7 +22,7 @@ type worker struct {
 	holdings sets.Set[*holding]
 	siblings map[string]int
 	// ignored are the resources that its Kueue was seen to leave out of quota.
-	ignored sets.Set[corev1.ResourceName]
+	ignored map[queueResource]bool
 	// placed are the jobs that it is expected to admit.
 	placed sets.Set[*job]
 	lanes  map[string]*lane
@@ -39,7 +38,7 @@ func newWorker(name string) *worker {
 	return &worker{
 		version: 1, Worker: Worker{Name: name},
 		records: map[types.NamespacedName]*record{}, holdings: sets.New[*holding](), siblings: map[string]int{},
-		ignored: sets.New[corev1.ResourceName](), placed: sets.New[*job](), lanes: map[string]*lane{},
+		ignored: map[queueResource]bool{}, placed: sets.New[*job](), lanes: map[string]*lane{},
 		doubts: map[string]*doubt{}, probed: map[string]time.Time{},
 	}
 }
