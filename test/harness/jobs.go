@@ -133,9 +133,10 @@ func (t *Tenant) RayCluster(name string, options ...JobOption) *ray.RayCluster {
 // RayClusterSpec is the Ray cluster of this shape.
 func (s Shape) RayClusterSpec() ray.RayClusterSpec {
 	return ray.RayClusterSpec{
-		HeadGroupSpec: ray.HeadGroupSpec{Template: s.servingTemplate()},
+		HeadGroupSpec: ray.HeadGroupSpec{RayStartParams: map[string]string{}, Template: s.servingTemplate()},
 		WorkerGroupSpecs: []ray.WorkerGroupSpec{{
-			GroupName: "workers", Replicas: &s.Pods, MinReplicas: &s.Pods, MaxReplicas: &s.Pods, Template: s.servingTemplate(),
+			GroupName: "workers", Replicas: &s.Pods, MinReplicas: &s.Pods, MaxReplicas: &s.Pods,
+			RayStartParams: map[string]string{}, Template: s.servingTemplate(),
 		}},
 	}
 }
