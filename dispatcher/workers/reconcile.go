@@ -73,7 +73,7 @@ func (f *Fleet) publish(ctx context.Context, state State) {
 		log.FromContext(ctx).Info("The worker's reach changed", "reachable", state.Reach == clusters.Reachable, "cause", state.Cause)
 	}
 	f.Listener.SetWorker(state)
-	metrics.WorkerUp.WithLabelValues(name).Set(metrics.Flag(state.Reach == clusters.Reachable))
+	metrics.ReportWorker(name, state.Reach == clusters.Reachable)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.states[name] = state
