@@ -15,17 +15,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/multikueue-dev/dispatcher/adapters"
 	"github.com/multikueue-dev/dispatcher/clusters"
 	"github.com/multikueue-dev/dispatcher/config"
 	"github.com/multikueue-dev/dispatcher/dispatcher/adoption"
+	"github.com/multikueue-dev/dispatcher/dispatcher/apiserver"
 	"github.com/multikueue-dev/dispatcher/dispatcher/checks"
 	"github.com/multikueue-dev/dispatcher/dispatcher/clusterapi"
 	"github.com/multikueue-dev/dispatcher/dispatcher/lifecycle"
+	"github.com/multikueue-dev/dispatcher/dispatcher/metrics"
 	"github.com/multikueue-dev/dispatcher/dispatcher/quota"
 	"github.com/multikueue-dev/dispatcher/dispatcher/webhooks"
 )
@@ -74,11 +74,7 @@ func newManager(o Options) (manager.Manager, error) {
 				&corev1.Secret{}: {Namespaces: map[string]cache.Config{o.Config.Namespace: {}}},
 			},
 		},
-		Metrics: metricsserver.Options{
-			BindAddress:    o.Config.Metrics.BindAddress,
-			SecureServing:  true,
-			FilterProvider: filters.WithAuthenticationAndAuthorization,
-		},
+		Metrics:                       metricsServer(o.Config),
 		HealthProbeBindAddress:        o.Config.Health.HealthProbeBindAddress,
 		LeaderElection:                election.LeaderElect,
 		LeaderElectionID:              config.Name,
@@ -115,6 +111,8 @@ func setup(ctx context.Context, mgr manager.Manager, o Options) error {
 		clusterapi.Setup(mgr, o.Config, sources, gate.Open),
 		quota.Setup(mgr, o.Config, fleet, gate.Open),
 		adoption.Setup(mgr, server, o.Config.ServiceAdoption, o.Kinds, o.Namespace),
+		apiserver.Setup(mgr, server, o.Config, o.Kinds, sources),
+		metrics.ReportDispatching(gate.Open),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		// A standby is ready too: it serves the webhooks.
 		mgr.AddReadyzCheck("webhooks", server.StartedChecker()),

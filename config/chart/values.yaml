@@ -32,6 +32,15 @@ caBundle: ""
 # Lets the service patch ClusterQueues, which a MultiKueueConfig with quotaManagement: Automated needs.
 quotaAutomation: true
 
+monitoring:
+  # These two need the Prometheus Operator.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # For all three, such as the label by which your Prometheus selects them.
+  labels: {}
+
 resources:
   requests:
     cpu: 500m

@@ -54,6 +54,23 @@ func Flag(on bool) float64 {
 	return 0
 }
 
+// ReportDispatching has every scrape ask whether this replica dispatches.
+func ReportDispatching(dispatching func() bool) error {
+	return ctrlmetrics.Registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: prefix + "dispatching",
+		Help: "Whether this replica leads, and Kueue's built-in controller is known to be off.",
+	}, func() float64 { return Flag(dispatching()) }))
+}
+
+// ReportWorker also starts the worker's counters at zero, since rate() cannot see a first sample as a rise.
+func ReportWorker(worker string, up bool) {
+	WorkerUp.WithLabelValues(worker).Set(Flag(up))
+	Preemptions.WithLabelValues(worker)
+	for _, outcome := range []string{OfferMade, OfferAdmitted, OfferWithdrawn, OfferRefused} {
+		Offers.WithLabelValues(worker, outcome)
+	}
+}
+
 // CountRequests wraps the transport to a worker.
 func CountRequests(worker string) func(http.RoundTripper) http.RoundTripper {
 	return func(next http.RoundTripper) http.RoundTripper {

@@ -157,7 +157,7 @@ func (d *Dispatcher) Configure(ctx context.Context, options DispatcherOptions) e
 
 func (d *Dispatcher) configureReplicas(ctx context.Context, count int, config string) error {
 	c := d.management
-	binary, err := c.fleet.dispatcherBinary(ctx)
+	binary, err := c.fleet.DispatcherBinary(ctx)
 	if err != nil {
 		return err
 	}
@@ -195,8 +195,8 @@ func (d *Dispatcher) configureReplicas(ctx context.Context, count int, config st
 	return nil
 }
 
-// dispatcherBinary builds the checkout's dispatcher, once for the fleet.
-func (f *Fleet) dispatcherBinary(ctx context.Context) (string, error) {
+// DispatcherBinary builds the checkout's dispatcher, once for the fleet.
+func (f *Fleet) DispatcherBinary(ctx context.Context) (string, error) {
 	if binary := os.Getenv(DispatcherBinaryEnv); binary != "" {
 		return filepath.Abs(binary)
 	}

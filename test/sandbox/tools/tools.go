@@ -36,6 +36,8 @@ const (
 	LeaderWorkerSet   Tool = "lws"
 	Helm              Tool = "helm"
 	GolangciLint      Tool = "golangci-lint"
+	Actionlint        Tool = "actionlint"
+	Kind              Tool = "kind"
 )
 
 // sources gives each tool's package, and the folder under test/tools whose go.mod pins it.
@@ -54,6 +56,8 @@ var sources = map[Tool]struct{ module, pkg string }{
 	KubeRay:           {"kuberay", "github.com/ray-project/kuberay/ray-operator"},
 	Helm:              {"helm", "helm.sh/helm/v4/cmd/helm"},
 	GolangciLint:      {"lint", "github.com/golangci/golangci-lint/v2/cmd/golangci-lint"},
+	Actionlint:        {"actionlint", "github.com/rhysd/actionlint/cmd/actionlint"},
+	Kind:              {"kind", "sigs.k8s.io/kind"},
 }
 
 // Kueue does not start against an API server that reports no version.
