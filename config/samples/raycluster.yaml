@@ -7,6 +7,7 @@ metadata:
     kueue.x-k8s.io/queue-name: research
 spec:
   headGroupSpec:
+    rayStartParams: {}
     template:
       spec:
         containers:
@@ -19,6 +20,7 @@ spec:
       replicas: 2
       minReplicas: 2
       maxReplicas: 2
+      rayStartParams: {}
       template:
         spec:
           containers:

@@ -10,6 +10,7 @@ spec:
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     headGroupSpec:
+      rayStartParams: {}
       template:
         spec:
           containers:
@@ -22,6 +23,7 @@ spec:
         replicas: 2
         minReplicas: 2
         maxReplicas: 2
+        rayStartParams: {}
         template:
           spec:
             containers:
