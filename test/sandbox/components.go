@@ -20,7 +20,16 @@ const (
 	KubeRay           = Component(tools.KubeRay)
 	JobSet            = Component(tools.JobSet)
 	LeaderWorkerSet   = Component(tools.LeaderWorkerSet)
+	// GarbageCollector is a controller manager that runs no jobs.
+	GarbageCollector Component = "garbage-collector"
 )
+
+func (c Component) tool() tools.Tool {
+	if c == GarbageCollector {
+		return tools.ControllerManager
+	}
+	return tools.Tool(c)
+}
 
 // RunningPods lists the components that take a Job to running Pods, followed by the given ones.
 func RunningPods(more ...Component) []Component {
@@ -33,6 +42,7 @@ var components = map[Component]struct {
 	prepare    func(*Cluster, context.Context) (command, error)
 }{
 	ControllerManager: {nil, (*Cluster).prepareControllerManager},
+	GarbageCollector:  {nil, func(*Cluster, context.Context) (command, error) { return runControllers("garbagecollector"), nil }},
 	Scheduler:         {nil, (*Cluster).prepareScheduler},
 	Nodes:             {nil, (*Cluster).prepareNodes},
 	MPIOperator:       {[]string{"kubeflow.org/mpijob"}, func(*Cluster, context.Context) (command, error) { return command{}, nil }},
@@ -65,7 +75,7 @@ func (c *Cluster) Run(ctx context.Context, wanted ...Component) error {
 		if err != nil {
 			return fmt.Errorf("preparing %s: %w", component, err)
 		}
-		if cmd.binary, err = tools.Tool(component).Path(ctx, c.fleet.progress); err != nil {
+		if cmd.binary, err = component.tool().Path(ctx, c.fleet.progress); err != nil {
 			return err
 		}
 		kubeconfig, err := c.writeKubeconfig(string(component), c.tokens[string(component)])
@@ -85,13 +95,16 @@ func (c *Cluster) Component(component Component) *Process {
 }
 
 func (c *Cluster) prepareControllerManager(context.Context) (command, error) {
-	controllers := []string{
+	return runControllers(
 		"job", "ttl-after-finished", "deployment", "replicaset", "statefulset", "endpointslice",
 		"garbagecollector", "podgc", "namespace", "serviceaccount", "resourcequota", "clusterrole-aggregation",
-	}
+	), nil
+}
+
+func runControllers(controllers ...string) command {
 	return command{args: []string{
 		"--controllers=" + strings.Join(controllers, ","), "--leader-elect=false", "--secure-port=0", "--kube-api-qps=2000", "--kube-api-burst=4000",
-	}}, nil
+	}}
 }
 
 func (c *Cluster) prepareScheduler(context.Context) (command, error) {

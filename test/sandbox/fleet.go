@@ -79,7 +79,7 @@ func Build(ctx context.Context, options Options, progress io.Writer) error {
 	needed := []tools.Tool{tools.APIServer, tools.Etcd, tools.Kueue, tools.Kubectl}
 	for _, cluster := range append([]ClusterOptions{options.Management}, options.Workers...) {
 		for _, component := range cluster.Components {
-			needed = append(needed, tools.Tool(component))
+			needed = append(needed, component.tool())
 		}
 	}
 	for _, tool := range needed {

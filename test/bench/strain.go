@@ -1,0 +1,165 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+	"sigs.k8s.io/kueue/pkg/controller/constants"
+	podconstants "sigs.k8s.io/kueue/pkg/controller/jobs/pod/constants"
+
+	"github.com/multikueue-dev/dispatcher/api"
+	"github.com/multikueue-dev/dispatcher/test/sandbox"
+)
+
+// slots is how many Jobs fill a worker, in the scenarios that fill them.
+const slots = 10
+
+func largeJob(ctx context.Context, l *load, v *verdicts) error {
+	for _, kib := range []int{50, 500} {
+		took, err := l.timeStart(ctx, 1, func(job *batchv1.Job) {
+			job.Spec.Template.Spec.Containers[0].Args = slices.Repeat([]string{strings.Repeat("x", 1021)}, kib)
+		})
+		if err != nil {
+			return err
+		}
+		v.note(fmt.Sprintf("a Job of %d KiB: start", kib), took.Seconds(), "s")
+		if err := l.finish(ctx); err != nil {
+			return err
+		}
+	}
+	return l.clear(ctx)
+}
+
+// backlog frees one slot after another, in front of ten times as many Jobs as fit.
+func backlog(ctx context.Context, l *load, v *verdicts) error {
+	const full = slots * widthWorkers
+	waiting := scaled(10 * full)
+	running, err := l.submit(ctx, full)
+	if err != nil {
+		return err
+	}
+	if err := l.await(ctx, "the workers to fill", func() bool { return l.starts == full }); err != nil {
+		return err
+	}
+	if _, err := l.submit(ctx, waiting); err != nil {
+		return err
+	}
+	if err := l.settle(ctx); err != nil {
+		return err
+	}
+	var refills samples
+	for i, name := range running[:min(waiting, 10)] {
+		began := time.Now()
+		if err := l.complete(ctx, l.startOf(name).worker, name); err != nil {
+			return err
+		}
+		if err := l.await(ctx, "the slot to be filled", func() bool { return l.starts > full+i }); err != nil {
+			return err
+		}
+		refills = append(refills, time.Since(began).Seconds())
+	}
+	v.atMost(fmt.Sprintf("backlog of %d: slowest refill of a freed slot", waiting), slices.Max(refills), 2, "s")
+	return l.clear(ctx)
+}
+
+// storm has every running Job preempted at once.
+func storm(ctx context.Context, l *load, v *verdicts) error {
+	const full = slots * widthWorkers
+	if _, err := l.timeStart(ctx, full); err != nil {
+		return err
+	}
+	took, err := l.timeStart(ctx, full, func(job *batchv1.Job) { job.Labels[constants.WorkloadPriorityClassLabel] = name })
+	if err != nil {
+		return err
+	}
+	v.note(fmt.Sprintf("storm: %d urgent jobs preempt and start", full), took.Seconds(), "s")
+	return l.clear(ctx)
+}
+
+// drain moves a worker's jobs to the others, with the limit on the rate lifted.
+func drain(ctx context.Context, l *load, v *verdicts) error {
+	count, worker := scaled(1000), l.Workers[0]
+	if err := l.populate(ctx, count, worker); err != nil {
+		return err
+	}
+	if err := l.dispatcher.Start(ctx); err != nil {
+		return err
+	}
+	annotate := func(value string) error {
+		patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, api.DrainAnnotation, value)
+		return l.Management.Patch(ctx, &kueue.MultiKueueCluster{ObjectMeta: metav1.ObjectMeta{Name: worker.Name}}, client.RawPatch(types.MergePatchType, patch))
+	}
+	began := time.Now()
+	if err := annotate("true"); err != nil {
+		return err
+	}
+	if err := l.await(ctx, "the Jobs to start elsewhere", func() bool { return l.starts > count }); err != nil {
+		return err
+	}
+	v.note(fmt.Sprintf("drain of %d jobs: until all run elsewhere", count), time.Since(began).Seconds(), "s")
+	if err := annotate("false"); err != nil {
+		return err
+	}
+	return l.clear(ctx)
+}
+
+// podGroup times a group from its first Pod until a worker has ungated the last.
+func podGroup(ctx context.Context, l *load, v *verdicts) error {
+	count, began := scaled(1000), time.Now()
+	var group errgroup.Group
+	group.SetLimit(submitters)
+	for i := range count {
+		group.Go(func() error {
+			return l.Management.Create(ctx, &corev1.Pod{Spec: podSpec(), ObjectMeta: metav1.ObjectMeta{
+				Namespace: l.namespace, Name: fmt.Sprintf("pod-%d", i),
+				Labels:      map[string]string{constants.QueueLabel: name, podconstants.GroupNameLabel: name},
+				Annotations: map[string]string{podconstants.GroupTotalCountAnnotation: strconv.Itoa(count)},
+			}})
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	label := fmt.Sprintf("a Pod group of %d: ", count)
+	v.note(label+"submission", time.Since(began).Seconds(), "s")
+	// The worker's Kueue labels each Pod as it ungates it.
+	await := func(want int, clusters []*sandbox.Cluster, selector client.ListOption) error {
+		return waitEvery(ctx, time.Second, "Pods", func(ctx context.Context) (bool, error) {
+			seen := 0
+			for _, cluster := range clusters {
+				var pods corev1.PodList
+				if err := cluster.List(ctx, &pods, client.InNamespace(l.namespace), selector); err != nil {
+					return false, err
+				}
+				seen += len(pods.Items)
+			}
+			return seen == want, nil
+		})
+	}
+	if err := await(count, l.Workers, client.HasLabels{kueue.MultiKueueWorkerWorkloadPodLabel}); err != nil {
+		return err
+	}
+	v.note(label+"start, from its first Pod", time.Since(began).Seconds(), "s")
+
+	began = time.Now()
+	// Kueue lets the Pods of a group go when their Workload is deleted.
+	if err := l.clear(ctx); err != nil {
+		return err
+	}
+	if err := await(0, l.Clusters(), client.HasLabels{}); err != nil {
+		return err
+	}
+	v.note(label+"removal", time.Since(began).Seconds(), "s")
+	return nil
+}
