@@ -19,11 +19,14 @@ import (
 
 // The suite's fleet. These are set once the suite runs, so tables refer to them inside functions.
 var (
-	Fleet                              *sandbox.Fleet
-	Management                         *sandbox.Cluster
-	Worker1, Worker2, Worker3, Worker4 *sandbox.Cluster
-	Dispatcher                         *sandbox.Dispatcher
-	Checker                            *invariants.Checker
+	Fleet      *sandbox.Fleet
+	Management *sandbox.Cluster
+	Worker1    *sandbox.Cluster
+	Worker2    *sandbox.Cluster
+	Worker3    *sandbox.Cluster
+	Worker4    *sandbox.Cluster
+	Dispatcher *sandbox.Dispatcher
+	Checker    *invariants.Checker
 )
 
 // Ctx is for calls to the fleet. It does not end, since Ginkgo ends a spec that runs too long.

@@ -183,14 +183,15 @@ func (s *stream) remove(o *object) {
 
 // catchUp waits until the stream has seen what a fresh list shows.
 func (s *stream) catchUp(ctx context.Context) error {
-	var list *metav1.PartialObjectMetadataList
 	var listErr error
-	err := wait.PollUntilContextTimeout(ctx, retryInterval/5, catchUpTimeout, true, func(ctx context.Context) (bool, error) {
-		// Each try lists anew, since what was listed before may have gone while the stream was down.
+	// Each try lists anew, since what was listed before may have gone while the stream was down.
+	err := wait.PollUntilContextTimeout(ctx, retryInterval, catchUpTimeout, true, func(ctx context.Context) (bool, error) {
+		var list *metav1.PartialObjectMetadataList
 		if list, listErr = s.metadata.List(ctx, metav1.ListOptions{}); listErr != nil {
 			return apierrors.IsNotFound(listErr), nil
 		}
-		return s.confirm(list), nil
+		confirmed := func(context.Context) (bool, error) { return s.confirm(list), nil }
+		return wait.PollUntilContextTimeout(ctx, retryInterval/10, 10*retryInterval, true, confirmed) == nil, nil
 	})
 	if err != nil {
 		return fmt.Errorf("catching up with %s on %s: %w (last list: %w)", s.resource.Resource, s.cluster, err, listErr)
