@@ -2,6 +2,7 @@ package dispatcher
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,7 +17,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/multikueue-dev/dispatcher/adapters"
+	"github.com/multikueue-dev/dispatcher/api/v1alpha1"
 	"github.com/multikueue-dev/dispatcher/config"
+	"github.com/multikueue-dev/dispatcher/dispatcher/apiserver"
 	"github.com/multikueue-dev/dispatcher/dispatcher/webhooks"
 )
 
@@ -47,7 +50,9 @@ func (s lateServer) Start(ctx context.Context) error {
 
 func addWebhookServer(mgr manager.Manager, o Options) (webhook.Server, error) {
 	cfg := o.Config.Webhook
-	late := lateServer{server: webhook.NewServer(webhook.Options{Host: cfg.Host, Port: cfg.Port, CertDir: cfg.CertDir})}
+	late := lateServer{server: webhook.NewServer(webhook.Options{
+		Host: cfg.Host, Port: cfg.Port, CertDir: cfg.CertDir, TLSOpts: []func(*tls.Config){apiserver.AskForClientCertificate},
+	})}
 	if o.Config.InternalCertManagement.Enable {
 		late.awaited = filepath.Join(cfg.CertDir, "tls.crt")
 		if err := rotator.AddRotator(mgr, &rotator.CertRotator{
@@ -68,7 +73,7 @@ func addWebhookServer(mgr manager.Manager, o Options) (webhook.Server, error) {
 
 // webhookConfigurations lists those that the chart renders for this configuration.
 func webhookConfigurations(o Options) []rotator.WebhookInfo {
-	hooks := []rotator.WebhookInfo{{Name: config.Name, Type: rotator.Mutating}}
+	hooks := []rotator.WebhookInfo{{Name: config.Name, Type: rotator.Mutating}, {Name: v1alpha1.APIService, Type: rotator.APIService}}
 	if slices.Contains(o.Kinds.Watched(), adapters.Pod) {
 		hooks = append(hooks, rotator.WebhookInfo{Name: webhooks.PodGateConfiguration, Type: rotator.Mutating})
 	}

@@ -65,7 +65,7 @@ func WorkerRules(cfg *config.Configuration) ([]rbacv1.PolicyRule, error) {
 		gated = gated || f.Gated
 		grant(f.Group, f.Resource, t.Worker.JobVerbs...)
 		for _, child := range f.Children {
-			grant(t.Frameworks[child].Group, t.Frameworks[child].Resource, "get")
+			grant(t.Frameworks[child].Group, t.Frameworks[child].Resource, "list")
 		}
 	}
 	for _, external := range cfg.MultiKueue.ExternalFrameworks {

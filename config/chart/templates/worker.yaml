@@ -7,7 +7,7 @@
   {{- $rules = append $rules (dict "apiGroups" (list .group) "resources" (list .resource) "verbs" $table.worker.jobVerbs) }}
   {{- range .children }}
     {{- $child := get $table.frameworks . }}
-    {{- $rules = append $rules (dict "apiGroups" (list $child.group) "resources" (list $child.resource) "verbs" (list "get")) }}
+    {{- $rules = append $rules (dict "apiGroups" (list $child.group) "resources" (list $child.resource) "verbs" (list "list")) }}
   {{- end }}
 {{- end }}
 {{- if $s.gated }}

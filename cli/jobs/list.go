@@ -1,0 +1,95 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/multikueue-dev/dispatcher/api/v1alpha1"
+	"github.com/multikueue-dev/dispatcher/cli/display"
+	"github.com/multikueue-dev/dispatcher/cli/management"
+)
+
+var stateColours = map[v1alpha1.State]display.Colour{
+	v1alpha1.Running: display.Green, v1alpha1.Starting: display.Green,
+	v1alpha1.Queued: display.Yellow, v1alpha1.Waiting: display.Yellow, v1alpha1.Stopping: display.Yellow,
+	v1alpha1.Unreachable: display.Red, v1alpha1.Deactivated: display.Red, v1alpha1.Failed: display.Red,
+}
+
+func colouredState(state v1alpha1.State) display.Coloured {
+	return display.Coloured{Text: string(state), Colour: stateColours[state]}
+}
+
+func listCommand(cluster *management.Cluster) *cobra.Command {
+	var (
+		flags  display.ListFlags
+		all    bool
+		worker string
+	)
+	cmd := &cobra.Command{
+		Use:     "jobs",
+		Short:   "List jobs with their cluster and state",
+		Example: "  kubectl multikueue jobs -w\n  kubectl multikueue jobs -A --worker worker-1 -o wide",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			namespace, err := cluster.Namespace()
+			if err != nil {
+				return err
+			}
+			empty := fmt.Sprintf("No jobs found in %s namespace.", namespace)
+			if all {
+				namespace, empty = "", "No jobs found."
+			}
+			columns := jobColumns{namespace: all, wide: flags.Wide()}
+			return display.Listing[*v1alpha1.DispatchList, v1alpha1.Dispatch]{
+				Fetch: func(ctx context.Context) (*v1alpha1.DispatchList, error) {
+					list, err := fetchJobs(ctx, cluster, namespace)
+					if err == nil && worker != "" {
+						list.Items = slices.DeleteFunc(list.Items, func(d v1alpha1.Dispatch) bool { return d.Cluster != worker })
+					}
+					return list, err
+				},
+				Items:  func(list *v1alpha1.DispatchList) []v1alpha1.Dispatch { return list.Items },
+				Key:    func(d v1alpha1.Dispatch) string { return d.Namespace + "/" + d.Name },
+				Header: columns.pick("NAMESPACE", "NAME", "CLUSTER", "STATE", "AGE", "QUEUE", "MESSAGE"),
+				Rows:   columns.rows,
+				Empty:  empty,
+				Gone: func(d v1alpha1.Dispatch) v1alpha1.Dispatch {
+					d.State, d.Message = "Deleted", ""
+					return d
+				},
+			}.Print(cmd, &flags)
+		},
+	}
+	flags.AddTo(cmd)
+	cmd.Flags().BoolVarP(&all, "all-namespaces", "A", false, "List the jobs of every namespace")
+	cmd.Flags().StringVar(&worker, "worker", "", "List only the jobs on this worker")
+	return cmd
+}
+
+func fetchJobs(ctx context.Context, cluster *management.Cluster, namespace string) (*v1alpha1.DispatchList, error) {
+	return management.Get[v1alpha1.DispatchList](ctx, cluster, management.Path{Namespace: namespace, Resource: v1alpha1.Dispatches})
+}
+
+type jobColumns struct{ namespace, wide bool }
+
+func (c jobColumns) pick(cells ...any) []any {
+	if !c.wide {
+		cells = cells[:len(cells)-2]
+	}
+	if !c.namespace {
+		cells = cells[1:]
+	}
+	return cells
+}
+
+func (c jobColumns) rows(d v1alpha1.Dispatch) [][]any {
+	nowhere := "<none>"
+	if d.State == v1alpha1.Running || d.State == v1alpha1.Starting {
+		nowhere = "<local>"
+	}
+	return [][]any{c.pick(d.Namespace, d.Job, cmp.Or(d.Cluster, nowhere), colouredState(d.State), display.Age(d.CreationTimestamp), d.Queue, cmp.Or(d.Message, "<none>"))}
+}

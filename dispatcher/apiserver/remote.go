@@ -1,0 +1,76 @@
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/multikueue-dev/dispatcher/config"
+)
+
+// remote is a worker for the length of one request. client-go keeps its connections.
+type remote struct {
+	kubernetes.Interface
+	name     string
+	metadata metadata.Interface
+}
+
+func (s *server) cluster(ctx context.Context, name string) (*kueue.MultiKueueCluster, error) {
+	var cluster kueue.MultiKueueCluster
+	return &cluster, s.cached.Get(ctx, client.ObjectKey{Name: name}, &cluster)
+}
+
+func (s *server) connect(ctx context.Context, cluster *kueue.MultiKueueCluster) (*remote, error) {
+	// Asking would only make the caller wait for a timeout.
+	if meta.IsStatusConditionFalse(cluster.Status.Conditions, kueue.MultiKueueClusterActive) {
+		return nil, badGateway("the worker %s is not active; kubectl multikueue doctor says why", cluster.Name)
+	}
+	w := &remote{name: cluster.Name}
+	credentials, err := s.sources.Credentials(ctx, cluster)
+	if err != nil {
+		return nil, w.failed(ctx, err)
+	}
+	cfg := rest.CopyConfig(credentials.Config)
+	cfg.QPS, cfg.UserAgent = -1, config.Name+"-api"
+	httpClient, err := rest.HTTPClientFor(cfg)
+	if err == nil {
+		w.Interface, err = kubernetes.NewForConfigAndClient(cfg, httpClient)
+	}
+	if err == nil {
+		w.metadata, err = metadata.NewForConfigAndClient(cfg, httpClient)
+	}
+	return w, w.failed(ctx, err)
+}
+
+// failed retells a worker's error, so that its refusal of us does not read as our refusal of
+// the caller, and its address stays in our log.
+func (w *remote) failed(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		if apierrors.IsBadRequest(err) {
+			return refusal
+		}
+		return badGateway("the worker %s answers: %s", w.name, refusal.Error())
+	}
+	if !errors.Is(err, context.Canceled) {
+		log.FromContext(ctx).Info("Cannot read a worker for a caller of the API", "worker", w.name, "cause", err.Error())
+	}
+	return badGateway("the worker %s cannot be reached; kubectl multikueue doctor says why", w.name)
+}
+
+func badGateway(format string, args ...any) error {
+	return failure(http.StatusBadGateway, metav1.StatusReason("WorkerError"), "%s", fmt.Sprintf(format, args...))
+}
