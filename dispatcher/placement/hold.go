@@ -10,6 +10,8 @@ import (
 const (
 	// idleBudget is the share of a job's workers that holds may leave idle over time.
 	idleBudget = 0.02
+	// maxHeld is the share of a pool that several jobs may hold at once. One job may hold any.
+	maxHeld = 0.2
 	// maxRest bounds the pause after a hold, in multiples of its length.
 	maxRest = 8
 	// firstStall is how much work, in multiples of its own size, may pass a job elsewhere while its
@@ -30,12 +32,14 @@ type starvation struct {
 	holdSince time.Time
 	stalls    int
 	missing   float64
+	// share is how much of its workers' quota the job needs.
+	share float64
 	// idle is the share of the job's workers that the hold left idle at idleAt, and wasted its integral.
 	idle   float64
 	idleAt time.Time
 	wasted time.Duration
-	// resting are the lanes that pay for it.
-	resting []*lane
+	// lanes are those that it could hold in, which rest after it.
+	lanes []*lane
 }
 
 // savedRoom is kept from jobs of lower rank. Its holder is nil when it is left to the worker.
@@ -80,10 +84,20 @@ func (s *state) overtake(j *job, o *option) {
 	if o.queue == nil {
 		return
 	}
-	for _, l := range o.worker.lanes {
-		if f := l.front; f != nil && f.phase == waiting && l.tree == o.queue.tree && f.before(j.rank) {
+	charge := func(f *job) {
+		if f.phase == waiting && f.before(j.rank) {
 			f.passed += j.shareOf(f)
 			f.passedOn = o.worker
+		}
+	}
+	for _, l := range o.worker.lanes {
+		if l.front != nil && l.front.holdOn == nil && l.tree == o.queue.tree {
+			charge(l.front)
+		}
+	}
+	for _, holder := range s.holders {
+		if slices.Contains(holder.lanes, o.lane) {
+			charge(holder)
 		}
 	}
 }
@@ -138,7 +152,21 @@ func (p *pass) hold(j *job, leads []*option) bool {
 	j.account(room, options, p.now)
 	p.save(room)
 	p.park(j, o)
+	p.makeWay(j, leads)
 	return true
+}
+
+// makeWay lets the next job lead a holder's other lanes. With one hold at a time, large jobs
+// would get no more than one worker's turnover, however large the fleet.
+func (p *pass) makeWay(j *job, leads []*option) {
+	if p.held[j.profile.pool] += j.share; p.held[j.profile.pool]+j.share > maxHeld {
+		return
+	}
+	for _, o := range leads {
+		if o.lane != j.lane {
+			o.lane.front = nil
+		}
+	}
 }
 
 func (j *job) holdTarget(options []*option) *option {
@@ -156,9 +184,9 @@ func (j *job) holdTarget(options []*option) *option {
 // account adds up the room that the hold has left idle.
 func (j *job) account(room savedRoom, options []*option, now time.Time) {
 	j.wasted += time.Duration(j.idle * float64(now.Sub(j.idleAt)))
-	j.idle, j.idleAt, j.resting = 0, now, j.resting[:0]
+	j.idle, j.share, j.idleAt, j.lanes = 0, 0, now, j.lanes[:0]
 	for _, o := range options {
-		j.resting = append(j.resting, o.lane)
+		j.lanes = append(j.lanes, o.lane)
 	}
 	for _, short := range room.short {
 		var total float64
@@ -168,6 +196,7 @@ func (j *job) account(room savedRoom, options []*option, now time.Time) {
 			}
 		}
 		j.idle = max(j.idle, float64(short.available())/max(total, 1))
+		j.share = max(j.share, float64(claimed(room.claims, short))/max(total, 1))
 	}
 }
 
@@ -176,11 +205,11 @@ func (j *job) endHold(now time.Time) {
 	if j.holdOn == nil {
 		return
 	}
-	length := now.Sub(j.holdSince)
 	wasted := float64(j.wasted) + j.idle*float64(now.Sub(j.idleAt))
-	rest := time.Duration(min(wasted/idleBudget-float64(length), maxRest*float64(length)))
-	for _, l := range j.resting {
-		l.restUntil = now.Add(rest)
+	limit := now.Add(maxRest * now.Sub(j.holdSince))
+	for _, l := range j.lanes {
+		paid := latest(l.restUntil, j.holdSince).Add(time.Duration(wasted / idleBudget))
+		l.restUntil = latest(l.restUntil, earliest(paid, limit))
 	}
 	j.starvation = starvation{}
 }

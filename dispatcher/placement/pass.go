@@ -15,6 +15,8 @@ type pass struct {
 	// saved is the room that is booked only for the length of the pass, for jobs that are owed it.
 	saved  []savedRoom
 	wanted []*lane
+	// held is the share of each pool that jobs hold.
+	held map[*pool]float64
 	// exhausted are the groups whose smallest job would find nothing.
 	exhausted map[*group]bool
 }
@@ -31,7 +33,7 @@ func (t turn) less(other turn) bool { return t.before(other.rank) }
 
 func (s *state) runPass(now time.Time) {
 	s.passes++
-	p := &pass{state: s, now: now, exhausted: map[*group]bool{}}
+	p := &pass{state: s, now: now, held: map[*pool]float64{}, exhausted: map[*group]bool{}}
 	p.saveYielded()
 	p.promoteParked()
 	p.spareVictims()
@@ -59,6 +61,12 @@ func (s *state) runPass(now time.Time) {
 	}
 	p.trimParked()
 	p.bookSaved(-1)
+	s.holders = nil
+	for _, room := range p.saved {
+		if room.holder != nil {
+			s.holders = append(s.holders, room.holder)
+		}
+	}
 	for _, l := range p.wanted {
 		l.wanted = false
 	}

@@ -27,6 +27,8 @@ type state struct {
 	profiles map[string]*profile
 	groups   map[string]*group
 	parked   sets.Set[*job]
+	// holders are the jobs that held room in the last pass.
+	holders []*job
 	// preemptors are placed by preemption, and may not have an offer yet.
 	preemptors sets.Set[*job]
 	yielded    []yielded
