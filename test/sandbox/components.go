@@ -95,10 +95,12 @@ func (c *Cluster) Component(component Component) *Process {
 }
 
 func (c *Cluster) prepareControllerManager(context.Context) (command, error) {
-	return runControllers(
+	cmd := runControllers(
 		"job", "ttl-after-finished", "deployment", "replicaset", "statefulset", "endpointslice",
-		"garbagecollector", "podgc", "namespace", "serviceaccount", "resourcequota", "clusterrole-aggregation",
-	), nil
+		"garbagecollector", "podgc", "namespace", "serviceaccount", "serviceaccount-token", "resourcequota", "clusterrole-aggregation",
+	)
+	cmd.args = append(cmd.args, "--service-account-private-key-file="+c.fleet.pkiPath("service-accounts.key"))
+	return cmd, nil
 }
 
 func runControllers(controllers ...string) command {
