@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
+	"log/slog"
 	"os"
 
+	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
 	restconfig "sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -43,6 +45,8 @@ func run() error {
 	logger := zap.New(zap.UseFlagOptions(&logging))
 	log.SetLogger(logger)
 	klog.SetLogger(logger)
+	// This also catches what net/http logs.
+	slog.SetDefault(slog.New(logr.ToSlogHandler(logger)))
 
 	cfg, err := config.Load(*path)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -31,6 +32,8 @@ const (
 	// maxListBytes leaves room below CEL's limit of 100,000 characters for an expression.
 	maxListBytes = 90_000
 	awayRecheck  = 10 * time.Second
+	// additionInterval paces new exemptions, since each makes every API server compile the list anew.
+	additionInterval = time.Second
 )
 
 var narrowed = []string{"jobs." + api.Group, "annotations." + api.Group, "pod-gate." + api.Group}
@@ -39,6 +42,9 @@ var narrowed = []string{"jobs." + api.Group, "annotations." + api.Group, "pod-ga
 type exemptions struct {
 	client client.Client
 	away   awayFunc
+
+	exempted  sets.Set[string]
+	changedAt time.Time
 }
 
 func routeObjects() []client.Object {
@@ -53,10 +59,10 @@ func setupExemptions(mgr manager.Manager, away awayFunc) error {
 	for _, obj := range routeObjects() {
 		b = b.Watches(obj, all, builder.WithPredicates(predicate.GenerationChangedPredicate{}))
 	}
-	return b.Complete(exemptions{client: mgr.GetClient(), away: away})
+	return b.Complete(&exemptions{client: mgr.GetClient(), away: away})
 }
 
-func (e exemptions) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+func (e *exemptions) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	var queues kueue.LocalQueueList
 	if err := e.client.List(ctx, &queues, client.UnsafeDisableDeepCopy); err != nil {
 		return reconcile.Result{}, err
@@ -81,6 +87,12 @@ func (e exemptions) Reconcile(ctx context.Context, _ reconcile.Request) (reconci
 		default:
 			local = append(local, key)
 		}
+	}
+	if wanted := sets.New(local...); !wanted.Equal(e.exempted) {
+		if wait := additionInterval - time.Since(e.changedAt); wait > 0 && wanted.IsSuperset(e.exempted) {
+			return reconcile.Result{RequeueAfter: wait}, nil
+		}
+		e.exempted, e.changedAt = wanted, time.Now()
 	}
 	expression, left := exempt(local)
 	if left > 0 {
@@ -108,7 +120,7 @@ func exempt(queues []string) (expression string, left int) {
 		constants.QueueLabel, strings.Join(quoted, ",")), len(queues) - len(quoted)
 }
 
-func (e exemptions) apply(ctx context.Context, name, expression string) error {
+func (e *exemptions) apply(ctx context.Context, name, expression string) error {
 	var hooks admissionv1.MutatingWebhookConfiguration
 	if err := e.client.Get(ctx, client.ObjectKey{Name: name}, &hooks); err != nil {
 		return client.IgnoreNotFound(err)
