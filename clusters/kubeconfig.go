@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -25,6 +26,9 @@ const (
 
 // maxKubeconfigSize is as much as a Secret holds.
 const maxKubeconfigSize = 1 << 20
+
+// errorLine is all that is repeated of the parser's error, which may quote a token.
+var errorLine = regexp.MustCompile(`: line \d{1,7}\b`)
 
 // Kubeconfigs is the Source for a kubeconfig in a Secret or at a path.
 type Kubeconfigs struct {
@@ -83,8 +87,7 @@ func readFile(path string) ([]byte, error) {
 func ParseKubeconfig(data []byte) (*Credentials, error) {
 	kubeconfig, err := clientcmd.Load(data)
 	if err != nil {
-		// The parser's own error may quote a token.
-		return nil, &Fault{badKubeconfig, errors.New("does not parse; check it with kubectl config view")}
+		return nil, &Fault{badKubeconfig, fmt.Errorf("does not parse%s; check it with kubectl config view", errorLine.FindString(err.Error()))}
 	}
 	if setting := unsafeSetting(kubeconfig); setting != "" {
 		return nil, &Fault{insecureKubeconfig, fmt.Errorf("uses %s, which is not allowed; give an inline token or client certificate, and certificate-authority-data", setting)}

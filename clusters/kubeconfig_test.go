@@ -86,7 +86,7 @@ func TestKubeconfigRefusals(t *testing.T) {
 		{sampleWith("token: ", "password: "), insecureKubeconfig, "basic authentication"},
 		{sampleWith("server:", "insecure-skip-tls-verify: true\n    server:"), insecureKubeconfig, "insecure-skip-tls-verify"},
 		{sampleWith("server:", "certificate-authority: ca.crt\n    server:"), insecureKubeconfig, "certificate-authority path"},
-		{"token: [" + secretText, badKubeconfig, "does not parse"},
+		{"token: [" + secretText, badKubeconfig, "does not parse: line 1;"},
 		{"", badKubeconfig, "current-context"},
 		{sampleWith("current-context: worker", "current-context: other"), badKubeconfig, "current-context"},
 		{sampleWith("{cluster: worker", "{cluster: other"), badKubeconfig, "lacks the cluster"},

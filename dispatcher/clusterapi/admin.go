@@ -108,6 +108,9 @@ func (r *reconciler) dial(ctx context.Context, s *subject) (*admin, error) {
 	if err != nil {
 		return nil, fault(reasonBadKubeconfig, "the kubeconfig in Secret %s %w", key, err)
 	}
+	if credentials.Config.CertFile != "" || credentials.Config.KeyFile != "" {
+		return nil, fault(reasonBadKubeconfig, "the kubeconfig in Secret %s names a file of the dispatcher's; give the client certificate and key inline", key)
+	}
 	// A rest.Config has the proxy only as a function. This parse has just succeeded.
 	kubeconfig, _ := clientcmd.Load(data)
 	dialer := connrotation.NewDialer((&net.Dialer{}).DialContext)
