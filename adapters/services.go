@@ -80,15 +80,15 @@ func (k *Kind) RolledOut(running *api.Object) bool {
 		status.number("updatedReplicas", 0) >= parse(running.Spec).number("replicas", 1)
 }
 
-// SameRevision reports whether two of a service's Pods were made from the same template.
-func (k *Kind) SameRevision(a, b *api.Object) bool {
+// sameRevision reports whether two of a service's Pods were made from the same template.
+func (k *Kind) sameRevision(a, b *api.Object) bool {
 	return a.Labels[k.shadows.revisionLabel] == b.Labels[k.shadows.revisionLabel]
 }
 
 // Vouches reports whether a worker's Pod is at least as new as its shadow, one of all. The worker's
 // rollout may be ahead, and then a younger shadow has the Pod's revision.
 func (k *Kind) Vouches(remote, shadow *api.Object, all []*api.Object) bool {
-	return k.SameRevision(remote, shadow) || slices.ContainsFunc(all, func(other *api.Object) bool {
-		return k.SameRevision(remote, other) && other.CreationTimestamp.After(shadow.CreationTimestamp.Time)
+	return k.sameRevision(remote, shadow) || slices.ContainsFunc(all, func(other *api.Object) bool {
+		return k.sameRevision(remote, other) && other.CreationTimestamp.After(shadow.CreationTimestamp.Time)
 	})
 }

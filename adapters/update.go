@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	corev1 "k8s.io/api/core/v1"
@@ -37,6 +38,10 @@ func (k *Kind) Update(job, running *api.Object, wl *kueue.Workload) []byte {
 		return nil
 	}
 	wanted := k.wantedSpec(job, wl)
+	// A job shrinks before its Workload does. On the worker that order would end the Workload as out of sync.
+	if k.scale != nil && Elastic(job) && k.smallerThan(wanted, wl) {
+		return nil
+	}
 	marks := k.marks(job, wl, wanted)
 	stale := false
 	for key, value := range marks {
@@ -63,6 +68,13 @@ func (k *Kind) Update(job, running *api.Object, wl *kueue.Workload) []byte {
 			"annotations":     marks,
 		},
 		"spec": json.RawMessage(specPatch),
+	})
+}
+
+func (k *Kind) smallerThan(spec tree, wl *kueue.Workload) bool {
+	return slices.ContainsFunc(k.podSets(spec), func(ps podSet) bool {
+		admitted := podSetOf(wl, ps.name)
+		return admitted != nil && ps.count < int64(admitted.Count)
 	})
 }
 

@@ -57,6 +57,14 @@ func TestUpdate(t *testing.T) {
 	}
 }
 
+func TestAnElasticCopyShrinksAfterItsWorkload(t *testing.T) {
+	large, small := workload(t, "{name: main, count: 3}"), workload(t, "{name: main, count: 2}")
+	running := batchJob.Copy(object(t, "{metadata: "+elastic+", spec: {parallelism: 3}}"), large, "origin")
+	shrunk := object(t, "{metadata: "+elastic+", spec: {parallelism: 2}}")
+	expectJSON(t, batchJob.Update(shrunk, running, large), "")
+	expectJSON(t, patched(t, running, batchJob.Update(shrunk, running, small)).Spec, "{parallelism: 2, suspend: true}")
+}
+
 func TestUpdateTakesOverAnInheritedCopy(t *testing.T) {
 	job := object(t, `{metadata: {uid: job-uid}, spec: {ttlSecondsAfterFinished: 0}}`)
 	running := object(t, `{metadata: {resourceVersion: "7"}, spec: {suspend: false, ttlSecondsAfterFinished: 0}}`)
