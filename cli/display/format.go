@@ -4,10 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf16"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
@@ -47,24 +47,13 @@ func (f *Format) Set(value string) error {
 // Structured reports whether the output is for programs.
 func (f *Format) Structured() bool { return f.value == "json" || f.value == "yaml" }
 
-// unsafeInJSON is what encoding/json leaves as it is, though a terminal may act on it.
-var unsafeInJSON = regexp.MustCompile(`[\x{7f}-\x{9f}\p{Cf}]`)
-
 // Encode writes one document. Those of a stream can be told apart.
 func (f *Format) Encode(out io.Writer, document any, stream bool) error {
 	data, err := json.MarshalIndent(document, "", "    ")
 	if err != nil {
 		return err
 	}
-	if strings.ContainsFunc(string(data), func(r rune) bool { return r >= 0x7f }) {
-		data = unsafeInJSON.ReplaceAllFunc(data, func(character []byte) (escaped []byte) {
-			for _, unit := range utf16.Encode([]rune(string(character))) {
-				escaped = fmt.Appendf(escaped, `\u%04x`, unit)
-			}
-			return escaped
-		})
-	}
-	if data = append(data, '\n'); f.value == "yaml" {
+	if data = append(escapeControls(data), '\n'); f.value == "yaml" {
 		if data, err = yaml.JSONToYAML(data); err != nil {
 			return err
 		}
@@ -74,4 +63,17 @@ func (f *Format) Encode(out io.Writer, document any, stream bool) error {
 	}
 	_, err = out.Write(data)
 	return err
+}
+
+// escapeControls escapes DEL and the C1 controls, which encoding/json leaves as they are.
+func escapeControls(data []byte) []byte {
+	escaped := make([]byte, 0, len(data)+1)
+	for _, r := range string(data) {
+		if r != '\n' && unicode.IsControl(r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		} else {
+			escaped = utf8.AppendRune(escaped, r)
+		}
+	}
+	return escaped
 }

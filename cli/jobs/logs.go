@@ -25,6 +25,8 @@ import (
 
 const (
 	startPollInterval = 500 * time.Millisecond
+	// workloadPatience is how long Kueue may take to notice a job that was submitted just now.
+	workloadPatience = 5 * time.Second
 	// maxLine is where a line is broken when Pods share the output.
 	maxLine = 1 << 20
 )
@@ -128,9 +130,6 @@ func (o *logOptions) awaitStart(ctx context.Context, t *target, notes *display.P
 		return false, nil
 	})
 }
-
-// workloadPatience is how long Kueue may take to notice a job that was submitted just now.
-const workloadPatience = 3 * time.Second
 
 func (o *logOptions) started(pods []remotePod) bool {
 	pending := 0

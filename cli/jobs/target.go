@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/multikueue-dev/dispatcher/adapters"
 	"github.com/multikueue-dev/dispatcher/api"
@@ -61,6 +62,10 @@ func resolve(ctx context.Context, cluster *management.Cluster, argument string) 
 		err = kube.Get(ctx, key, &pod)
 		unit, _ := adapters.Pod.KeyOf(&api.Object{ObjectMeta: pod.ObjectMeta})
 		t.jobs, t.pod = []v1alpha1.Job{unit.Job()}, name
+	case kueue.SchemeGroupVersion.WithKind("Workload").GroupKind():
+		var workload kueue.Workload
+		err = kube.Get(ctx, key, &workload)
+		t.jobs = []v1alpha1.Job{adapters.KeyOfWorkload(&workload).Job()}
 	case appsv1.SchemeGroupVersion.WithKind("Deployment").GroupKind():
 		t.jobs, err = podsOfDeployment(ctx, kube, key)
 	default:

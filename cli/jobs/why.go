@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -15,6 +16,9 @@ import (
 	"github.com/multikueue-dev/dispatcher/cli/management"
 	"github.com/multikueue-dev/dispatcher/config"
 )
+
+// eventLag is how long after a condition its Event may be recorded.
+const eventLag = 2 * time.Second
 
 func whyCommand(cluster *management.Cluster) *cobra.Command {
 	var format display.Format
@@ -86,19 +90,22 @@ func dispatcherEventsOf(job v1alpha1.Job) client.MatchingFields {
 
 // withEvents adds what the conditions no longer hold, such as earlier runs.
 func withEvents(d *v1alpha1.Dispatch, events []corev1.Event) []v1alpha1.Step {
-	steps := slices.Clone(d.Timeline)
+	var earlier []v1alpha1.Step
 	for i := range events {
 		e := v1alpha1.EventOf(&events[i])
-		told := slices.ContainsFunc(steps, func(step v1alpha1.Step) bool {
+		told := slices.ContainsFunc(d.Timeline, func(step v1alpha1.Step) bool {
 			alike := strings.HasPrefix(e.Reason, step.What) || step.Message == e.Message
-			return alike && step.Time.Sub(e.Time.Time).Abs() <= 2*time.Second
+			return alike && e.Time.Sub(step.Time.Time) >= 0 && e.Time.Sub(step.Time.Time) <= eventLag
 		})
 		// An older Event is a deleted namesake's, and the present state is told above the timeline.
 		if !told && !e.Time.Before(&d.CreationTimestamp) && e.Message != d.Message {
-			steps = append(steps, v1alpha1.Step{Time: e.Time, What: e.Reason, Message: e.Message})
+			earlier = append(earlier, v1alpha1.Step{Time: e.Time, What: e.Reason, Message: e.Message})
 		}
 	}
-	slices.SortStableFunc(steps, func(a, b v1alpha1.Step) int { return int(a.Time.Unix() - b.Time.Unix()) })
+	slices.SortStableFunc(earlier, func(a, b v1alpha1.Step) int { return a.Time.Compare(b.Time.Time) })
+	// Conditions know only the second. They are the last of their kind, so within it they come last.
+	steps := slices.Concat(d.Timeline[:1], earlier, d.Timeline[1:])
+	slices.SortStableFunc(steps, func(a, b v1alpha1.Step) int { return cmp.Compare(a.Time.Unix(), b.Time.Unix()) })
 	return steps
 }
 

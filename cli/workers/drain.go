@@ -19,7 +19,11 @@ import (
 	"github.com/multikueue-dev/dispatcher/cli/management"
 )
 
-const pollInterval = 250 * time.Millisecond
+const (
+	pollInterval = 100 * time.Millisecond
+	// silenceWorthTelling is how long a drain may show no progress before that is said.
+	silenceWorthTelling = 10 * time.Second
+)
 
 func cordonCommand(cluster *management.Cluster) *cobra.Command {
 	return &cobra.Command{
@@ -139,5 +143,3 @@ func followDrain(ctx context.Context, kube client.Client, out *display.Printer, 
 		return false, nil
 	})
 }
-
-const silenceWorthTelling = 10 * time.Second

@@ -113,7 +113,7 @@ func (s *server) glance(ctx context.Context, cluster *kueue.MultiKueueCluster, w
 	return nil
 }
 
-// get lists a resource, or with an empty name reads the version's discovery document.
+// get lists a resource, or without one reads the version's discovery document.
 func (w *remote) get(ctx context.Context, into any, version schema.GroupVersion, resource string) error {
 	prefix := "/apis"
 	if version.Group == "" {
