@@ -108,21 +108,11 @@ func (d *decision) surveySite(name string) *site {
 		jobs[job.Name] = job.UID
 	}
 	for _, c := range s.Holding.Jobs {
-		if uid, ok := jobs[c.Name]; ok && isCopyOf(c, uid, workloads) {
+		if uid, ok := jobs[c.Name]; ok && adapters.IsCopyOf(c, uid, workloads) {
 			s.copies[c.Name] = c
 		}
 	}
 	return s
-}
-
-func isCopyOf(c *api.Object, job types.UID, workloads map[string]types.UID) bool {
-	for _, key := range []string{api.MainJobUIDAnnotation, kueue.MultiKueueOriginUIDAnnotation} {
-		if recorded := c.Annotations[key]; recorded != "" {
-			return recorded == string(job)
-		}
-	}
-	_, ok := workloads[adapters.PrebuiltWorkload(c)]
-	return ok
 }
 
 // offer returns the site's copy of a Workload, unless it is on its way out.
