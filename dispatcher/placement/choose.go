@@ -8,6 +8,8 @@ import (
 const (
 	// maxUnanswered bounds the offers to a worker whose room is unknown.
 	maxUnanswered = 4
+	// ample is the utilisation below which room is no longer scarce.
+	ample = 0.4
 	// enoughPreemptions ends the search for the cheapest preemption in a large fleet.
 	enoughPreemptions = 16
 )
@@ -81,6 +83,9 @@ func (g *group) anchor(options []option) (anchor *worker) {
 
 // search finds the best worker for a job. It turns to preemption only if no eligible worker has room.
 func (p *pass) search(j *job, behind bool) finding {
+	if pool := j.profile.pool; pool.scarce {
+		pool.scarce = p.meanUtilisation(j) >= ample
+	}
 	f := p.searchRoom(j)
 	if behind {
 		f.option = nil
@@ -106,6 +111,14 @@ func (p *pass) search(j *job, behind bool) finding {
 		f.roomLater = saved.roomLater || saved.option.savedFrom(j)
 	}
 	return f
+}
+
+func (p *pass) meanUtilisation(j *job) float64 {
+	var sum, n float64
+	for o := range p.eligible(j) {
+		sum, n = sum+o.utilisation(), n+1
+	}
+	return sum / max(n, 1)
 }
 
 func (p *pass) searchRoom(j *job) finding {
@@ -189,6 +202,8 @@ func (j *job) prefer(a, b *option) int {
 		return 0
 	case a.lane.wanted != b.lane.wanted:
 		return trueFirst(b.lane.wanted, a.lane.wanted)
+	case j.profile.pool.scarce:
+		return cmp.Compare(a.gap(j.class.full), b.gap(j.class.full))
 	case policy == Pack:
 		return cmp.Compare(b.utilisation(), a.utilisation())
 	default:

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"math"
 	"slices"
 
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -182,6 +183,21 @@ func (o *option) utilisation() float64 {
 	// The count settles ties, as between workers whose room is unknown.
 	o.load += 1e-12 * float64(len(o.worker.holdings))
 	return o.load
+}
+
+// gap is how many times over the amounts would fit now.
+func (o *option) gap(amounts []int64) float64 {
+	times := math.Inf(1)
+	for _, n := range o.needs {
+		for k, i := range n.entries {
+			var free int64
+			for _, cells := range n.flavors {
+				free = max(free, cells[k].available())
+			}
+			times = min(times, float64(free)/float64(max(amounts[i], 1)))
+		}
+	}
+	return times
 }
 
 // size is the queue's own quota, or what it may borrow if it has none.

@@ -18,6 +18,9 @@ type pool struct {
 	Pool
 	workers []*worker
 	index   map[*worker]int
+	// scarce is set from when a job has to wait for room until there is ample. Meanwhile a job takes
+	// the smallest gap that it fits, since spreading would leave room in pieces that nobody can use.
+	scarce bool
 }
 
 // profile is what jobs share that differ only in size, rank and history. It is matched against

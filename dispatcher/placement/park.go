@@ -109,6 +109,7 @@ func (p *pass) standsBehindParked(j *job, o *option) bool {
 // block handles a job that has no room: it becomes the front of the lanes that have none yet, and
 // is parked or has room saved for it if it is entitled to.
 func (p *pass) block(j *job, roomLater bool) {
+	j.profile.pool.scarce = true
 	var leads, slots []*option
 	for o := range p.candidates(j) {
 		vacant := p.front(o.lane) == nil

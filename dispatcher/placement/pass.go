@@ -29,7 +29,7 @@ type turn struct {
 	behind bool
 }
 
-func (t turn) less(other turn) bool { return t.before(other.rank) }
+func (t turn) Before(other turn) bool { return t.before(other.rank) }
 
 func (s *state) runPass(now time.Time) {
 	s.passes++

@@ -254,6 +254,21 @@ func TestSmallJobsLeaveTheLargestGapToAJobAheadOfThem(t *testing.T) {
 	s.expect("small", "", "b")
 }
 
+func TestJobsTakeTheSmallestGapWhileRoomIsScarce(t *testing.T) {
+	s := newScene(t, Options{}, gpuWorker("a", 8), gpuWorker("b", 8))
+	s.occupy("a", "other", 4, 0)
+	s.occupy("b", "other", 6, 0)
+	s.add(request("large", 8, 0))
+	s.settle()
+	s.remove("large", s.now)
+	s.add(request("scarce", 1, 0))
+	s.expect("scarce", "", "b")
+	s.hide("a", "other")
+	s.hide("b", "other")
+	s.add(request("ample", 1, 0))
+	s.expect("ample", "", "a")
+}
+
 func TestSiblings(t *testing.T) {
 	for rule, want := range map[string]string{api.PodPlacementTogether: "b b b", api.PodPlacementSpread: "a c a"} {
 		s := newScene(t, Options{}, gpuWorker("a", 8), gpuWorker("b", 4), gpuWorker("c", 8))

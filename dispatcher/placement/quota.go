@@ -78,13 +78,6 @@ func (c *cell) drained() int64 {
 	return max(c.quota, c.available()+c.used)
 }
 
-func (c *cell) root() *cell {
-	for c.parent != nil {
-		c = c.parent
-	}
-	return c
-}
-
 // node is a ClusterQueue or a cohort.
 type node struct {
 	parent *node

@@ -196,7 +196,7 @@ type reminder struct {
 	job *job
 }
 
-func (r reminder) less(other reminder) bool { return r.at.Before(other.at) }
+func (r reminder) Before(other reminder) bool { return r.at.Before(other.at) }
 
 // remind has the job reviewed no later than at.
 func (s *state) remind(j *job, at time.Time) {
