@@ -53,10 +53,14 @@ func (f *accessFlags) load(path string) (*access, error) {
 	}
 	name := cmp.Or(f.context, kubeconfig.CurrentContext)
 	chosen := kubeconfig.Contexts[name]
-	if chosen == nil {
-		return nil, fmt.Errorf("the kubeconfig has no context %q; give --worker-context one of [%s]", name, strings.Join(slices.Sorted(maps.Keys(kubeconfig.Contexts)), ", "))
-	}
-	if kubeconfig.Clusters[chosen.Cluster] == nil {
+	switch choice := strings.Join(slices.Sorted(maps.Keys(kubeconfig.Contexts)), ", "); {
+	case len(kubeconfig.Contexts) == 0:
+		return nil, fmt.Errorf("there is no context in %s; name the worker's file with --worker-kubeconfig", strings.Join(rules.GetLoadingPrecedence(), " or "))
+	case name == "":
+		return nil, fmt.Errorf("the kubeconfig has no current context; give --worker-context one of [%s]", choice)
+	case chosen == nil:
+		return nil, fmt.Errorf("the kubeconfig has no context %q; give --worker-context one of [%s]", name, choice)
+	case kubeconfig.Clusters[chosen.Cluster] == nil:
 		return nil, fmt.Errorf("the context %q names the cluster %q, which the kubeconfig does not have", name, chosen.Cluster)
 	}
 	admin, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, name, &clientcmd.ConfigOverrides{}, rules).ClientConfig()
