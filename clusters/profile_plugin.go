@@ -63,3 +63,21 @@ func (g pluginGuard) explain(err error) error {
 	}
 	return &Fault{badProfile, fmt.Errorf("the access provider %s gave no credentials: %s", g.command, cause)}
 }
+
+// LogFilter is for klog.SetLogFilter. When a token is rejected, client-go runs the access
+// provider again and logs its error, which may quote its output.
+type LogFilter struct{}
+
+// FilterF implements klog.LogFilter.
+func (LogFilter) FilterF(format string, args []any) (string, []any) {
+	if strings.HasPrefix(format, "refreshing credentials:") {
+		return "An access provider failed to refresh a token", nil
+	}
+	return format, args
+}
+
+// Filter implements klog.LogFilter.
+func (LogFilter) Filter(args []any) []any { return args }
+
+// FilterS implements klog.LogFilter.
+func (LogFilter) FilterS(message string, values []any) (string, []any) { return message, values }

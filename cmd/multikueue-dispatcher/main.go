@@ -17,6 +17,7 @@ import (
 
 	"github.com/multikueue-dev/dispatcher/adapters"
 	"github.com/multikueue-dev/dispatcher/api"
+	"github.com/multikueue-dev/dispatcher/clusters"
 	"github.com/multikueue-dev/dispatcher/config"
 	"github.com/multikueue-dev/dispatcher/dispatcher"
 )
@@ -45,6 +46,7 @@ func run() error {
 	logger := zap.New(zap.UseFlagOptions(&logging))
 	log.SetLogger(logger)
 	klog.SetLogger(logger)
+	klog.SetLogFilter(clusters.LogFilter{})
 	// This also catches what net/http logs.
 	slog.SetDefault(slog.New(logr.ToSlogHandler(logger)))
 

@@ -187,6 +187,16 @@ func (inv *inventory) identity(name types.NamespacedName) preemption.Identity {
 	return preemption.Identity{Workload: string(wl.UID), Job: wl.Labels[constants.JobUIDLabel]}
 }
 
+// deleted reports whether no job is left. Kueue keeps a Pod group's Workload even then, for replacements.
+func (u *unit) deleted() bool {
+	for _, job := range u.jobs {
+		if job.DeletionTimestamp == nil {
+			return false
+		}
+	}
+	return len(u.jobs) > 0
+}
+
 // load counts the units that may be running on a worker, and the objects of ours that it holds.
 func (inv *inventory) load(worker string) (jobs, objects int) {
 	inv.mu.Lock()
@@ -194,6 +204,9 @@ func (inv *inventory) load(worker string) (jobs, objects int) {
 	for _, u := range inv.units {
 		if s := u.sites[worker]; s != nil {
 			objects += len(s.jobs) + s.calls
+		}
+		if u.deleted() {
+			continue
 		}
 		for _, wl := range u.workloads {
 			if decision.WorkerOf(&wl.Workload) == worker && !meta.IsStatusConditionTrue(wl.Status.Conditions, kueue.WorkloadFinished) {

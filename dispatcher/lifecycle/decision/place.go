@@ -30,7 +30,7 @@ func (d *decision) place() {
 	}
 	if winner := d.winner(); winner != nil {
 		for _, wl := range d.wanted {
-			if admitted(winner.offer(wl.Name)) {
+			if admitted(winner.offer(wl.Name)) && !winner.Busy {
 				d.confirm(wl, winner)
 			}
 		}

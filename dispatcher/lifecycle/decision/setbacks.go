@@ -80,6 +80,8 @@ func (d *decision) jobSetback(home *site) setback {
 		offer := home.offer(wl.Name)
 		return offer != nil && len(offer.OwnerReferences) > 0
 	})
+	// Without its Workload a copy is suspended too, by a Kueue that does know the kind.
+	ignored := !adopted && len(home.offers) > 0
 	for _, job := range d.unfinished {
 		switch c := home.copies[job.Name]; {
 		case c == nil && home.Refusal != nil:
@@ -90,7 +92,7 @@ func (d *decision) jobSetback(home *site) setback {
 		case d.Kind.Interrupted(c):
 			// An eviction shows on the Pods and on the Workload in either order, and the latter says why.
 			return setback{message: fmt.Sprintf("The job's copy on %s was stopped there", home.name), missing: true}
-		case !adopted && d.Kind.Suspended(c) && d.due(c.CreationTimestamp.Add(adoptionTimeout)):
+		case ignored && d.Kind.Suspended(c) && d.due(c.CreationTimestamp.Add(adoptionTimeout)):
 			return refused(home, !d.shownRunning(), "its Kueue does not start the job; enable the integration %q there", d.Kind.Framework)
 		}
 	}
