@@ -120,7 +120,10 @@ func TestWritesShowBeforeTheWatchDoes(t *testing.T) {
 	s.Expect(s.store.List()).To(ConsistOf(HaveField("DeletionTimestamp", Not(BeNil()))), "it stays, marked, until the watch says that it is gone")
 	s.Expect(shared.DeletionTimestamp).To(BeNil(), "an object that was handed out is not changed")
 
-	s.deliver("DELETED", newObject("train", "uid", 8))
+	s.deliver("MODIFIED", newObject("train", "uid", 8))
+	s.Expect(s.store.List()).To(ConsistOf(HaveField("DeletionTimestamp", Not(BeNil()))), "a change from before the deletion does not undo it")
+
+	s.deliver("DELETED", newObject("train", "uid", 9))
 	s.Expect(s.store.List()).To(BeEmpty())
 }
 

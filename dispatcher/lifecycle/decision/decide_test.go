@@ -52,6 +52,7 @@ func TestPlacing(t *testing.T) {
 		{"an admission is recorded first", when(admittedOn("a")), then("record Assigned a")},
 		{"and then the worker is named", when(admittedOn("a"), recorded("a", api.Assigned)), then(`check Ready: The workload was admitted on "a"`)},
 		{"of two admissions the recorded one wins", when(admittedOn("a"), admittedOn("b"), recorded("b", api.Assigned)), then(`check Ready: The workload was admitted on "b"`)},
+		{"an admission waits while its withdrawal may be under way", when(admittedOn("a"), busy("a"), nominated("b")), nil},
 		{"a draining worker cannot win", when(admittedOn("a"), draining("a")), nil},
 		{"a job that has run and may not move ignores other workers", when(neverMoves, recorded("a", api.Stopped), admittedOn("b")), nil},
 		{"it is free if it never started", when(neverMoves, recorded("a", api.NeverStarted), admittedOn("b")), then("record Assigned b")},
@@ -91,6 +92,9 @@ func TestLeaving(t *testing.T) {
 			then("check Retry: a finished the Workload's copy without a result", "event RequeuedFromWorker")},
 		{"a missing copy is looked for", when(noCopyOn("a")), then("verify on a")},
 		{"before it is called missing", when(noCopyOn("a"), verified("a")), then("check Retry: The job's copy on a was removed", "event RequeuedFromWorker")},
+		{"a copy that was suspended for want of its offer is no refusal", when(verified("a"), on("a", func(_ *situation, h *decision.Holding) {
+			h.Offers, h.Jobs[0].Spec = nil, []byte(stoppedCopy)
+		})), then("check Retry: The Workload's copy on a was removed", "event RequeuedFromWorker")},
 		{"a drain waits for its turn", when(draining("a")), nil},
 		{"and then requeues", when(draining("a"), func(s *situation) { s.MayDrain = true }), then("check Retry: a is being drained", "event RequeuedFromWorker")},
 		{"but not a job that may not move", when(neverMoves, draining("a"), func(s *situation) { s.MayDrain = true }), nil},
@@ -119,6 +123,7 @@ func TestLostWorkers(t *testing.T) {
 		{"with nowhere to go nothing is evicted", when(overdue, down("b")), nil},
 		{"nor for a worker that has only just returned", when(overdue, up("b")), nil},
 		{"a return in time stops the clock", when(recorded("a", api.Unreachable), up("a")), then("record Assigned a")},
+		{"also of a job that is leaving", when(recorded("a", api.Unreachable), evicted, up("a")), then("record Resumed a")},
 		{"a return after the move removes the stale copy", when(up("a"), runningOn("b")), then("withdraw train on a")},
 		{"a result that returns before the second start counts", when(up("a"), copyOn("a", succeeded), assignedTo("b")), then("show train succeeded")},
 	})

@@ -69,6 +69,9 @@ func (l *link) probe() bool {
 func (l *link) connected() bool { return !l.worker.cut && !l.down }
 
 func (l *link) watchCopies() bool {
+	if l.blinkered && !l.oneIn(200) {
+		return false
+	}
 	return l.wake(l.connected() && l.copies.watch() && l.logf("dispatcher: sees version %d of the copies on %s", l.copies.seen, l.worker.name))
 }
 
@@ -116,6 +119,10 @@ func (l *link) carry() bool {
 	c := l.calls[l.rand.IntN(len(l.calls))]
 	if !c.served {
 		return c.serve()
+	}
+	if l.blinkered && c.step.Verb == decision.Create && !c.step.Offer && !l.oneIn(10) {
+		c.err = errTimeout
+		l.logf("network: loses the answer to %q", describeRemote(c.step))
 	}
 	l.finish(c)
 	return true

@@ -99,14 +99,23 @@ func (m *mirror[T]) watch() bool {
 	case c.deleted:
 		delete(m.items, c.object.GetName())
 	default:
-		m.items[c.object.GetName()] = c.object
+		m.advance(c.object)
 	}
 	return true
 }
 
+// advance keeps the mark of a deletion that the version does not show yet.
+func (m *mirror[T]) advance(o T) {
+	held, ok := m.items[o.GetName()]
+	m.items[o.GetName()] = o
+	if ok && held.GetDeletionTimestamp() != nil {
+		m.markDeleted(held)
+	}
+}
+
 func (m *mirror[T]) remember(o T) {
 	if version(o) > m.seen && m.outdates(o) {
-		m.items[o.GetName()] = o
+		m.advance(o)
 	}
 }
 

@@ -49,7 +49,9 @@ func TestSimulation(t *testing.T) {
 }
 
 func (w *world) simulate() {
+	w.blinkered = w.oneIn(4)
 	w.storm()
+	w.blinkered = false
 	// One worker may stay away for good.
 	lost := w.anyWorker()
 	for _, worker := range w.workers {

@@ -21,6 +21,8 @@ type world struct {
 
 	kind                               *adapters.Kind
 	neverMove, allAtOnce, lateRequests bool
+	// blinkered is set during a storm in which answers about copies are mostly lost, and their watches lag far.
+	blinkered bool
 	// withdrawn is set while the user has deleted the job and not submitted it again.
 	withdrawn bool
 
