@@ -19,6 +19,8 @@ type Worker struct {
 
 	// Error says why the remaining fields could not be read from the worker.
 	Error string `json:"error,omitempty"`
+	// ClusterID is the UID of its kube-system namespace, which is the same by whichever address it is reached.
+	ClusterID string `json:"clusterID,omitempty"`
 	// Waiting counts the Workloads, of any origin, that are pending in its ClusterQueues.
 	Waiting int32 `json:"waiting"`
 	// Kinds are those of the enabled kinds that it serves.

@@ -99,6 +99,12 @@ func TestFindings(t *testing.T) {
 		{func(f *facts) { f.pools["fleet"] = []string{"w", "x"} }, []string{"warn  queues: AdmissionCheck fleet lists the worker x"}},
 		{func(f *facts) { fail(&f.workers[0].Status.Conditions[0], "\x1b[2J") }, []string{`FAIL  worker w: it is not active: \x1b[2J`}},
 		{func(f *facts) { f.workers[0].inspection, f.workers[0].err = nil, errors.New("slow") }, []string{"FAIL  worker w: it cannot be looked into: slow"}},
+		{func(f *facts) {
+			f.workers[0].clusterID, f.pools["fleet"] = "id", []string{"w", "x"}
+			twin := f.workers[0].DeepCopy()
+			twin.Name = "x"
+			f.workers = append(f.workers, worker{MultiKueueCluster: twin, clusterID: "id"})
+		}, []string{"FAIL  worker x: it is the same cluster as w"}},
 		{func(f *facts) { f.workers[0].Annotations = map[string]string{api.DrainAnnotation: "true"} }, []string{"warn  worker w: it is cordoned"}},
 		{func(f *facts) { f.workers[0].inspection.KubernetesVersion = "v1.33.9" }, []string{"warn  worker w: it runs Kubernetes v1.33.9"}},
 		{func(f *facts) { f.workers[0].inspection.MissingResources = []string{"rayjobs.ray.io/v1"} }, []string{"warn  worker w: it does not serve rayjobs.ray.io/v1"}},

@@ -61,7 +61,8 @@ type queue struct {
 
 type worker struct {
 	*kueue.MultiKueueCluster
-	// Both are unset if the dispatcher was not asked.
+	// These are unset if the dispatcher was not asked.
+	clusterID  string
 	inspection *v1alpha1.WorkerInspection
 	err        error
 }
@@ -204,14 +205,18 @@ func (f *facts) readWebhooks(ctx context.Context, kube client.Client) error {
 }
 
 func (f *facts) inspectWorkers(ctx context.Context, cluster *management.Cluster) {
-	// The smallest question that only a working dispatcher answers.
-	_, f.apiErr = management.Get[v1alpha1.DispatchList](ctx, cluster, management.Path{Namespace: f.installed.Namespace, Resource: v1alpha1.Dispatches})
-	if f.apiErr != nil {
+	var list *v1alpha1.WorkerList
+	if list, f.apiErr = management.Get[v1alpha1.WorkerList](ctx, cluster, management.Path{Resource: v1alpha1.Workers}); f.apiErr != nil {
 		return
+	}
+	ids := map[string]string{}
+	for i := range list.Items {
+		ids[list.Items[i].Name] = list.Items[i].ClusterID
 	}
 	var reads sync.WaitGroup
 	for i := range f.workers {
 		w := &f.workers[i]
+		w.clusterID = ids[w.Name]
 		reads.Go(func() {
 			w.inspection, w.err = management.Get[v1alpha1.WorkerInspection](ctx, cluster, management.Path{Resource: v1alpha1.Workers, Name: w.Name, Subresource: v1alpha1.Inspection})
 		})

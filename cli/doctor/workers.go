@@ -37,6 +37,11 @@ func (f *facts) worker(w *worker) *section {
 	case w.err != nil:
 		s.add(problem, "it cannot be looked into: "+w.err.Error(), "see the dispatcher's log")
 	}
+	for _, other := range f.workers {
+		if other.Name < w.Name && w.clusterID != "" && other.clusterID == w.clusterID {
+			s.add(problem, fmt.Sprintf("it is the same cluster as %s, and each one's jobs are taken for strays on the other", other.Name), "kubectl multikueue leave "+w.Name)
+		}
+	}
 	if api.Cordoned(w.MultiKueueCluster) && w.DeletionTimestamp == nil {
 		s.add(warning, "it is cordoned, and takes no new jobs", "kubectl multikueue uncordon "+w.Name)
 	}

@@ -31,7 +31,7 @@ func TestWhy(t *testing.T) {
 		}
 		d.Timeline = withEvents(d, []corev1.Event{
 			event(90, "Admitted", "a namesake"), event(9, "QuotaReserved", "told by the condition"), event(5, "Waiting", "now"),
-			event(10, "Preempted", "on a"), event(60, "QuotaReserved", "first"),
+			event(10, "Preempted", "on a"), event(10, "Evicted", `Due to "check" (on a)`), event(60, "QuotaReserved", "first"),
 		})
 		var out bytes.Buffer
 		g := NewWithT(t)

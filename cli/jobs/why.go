@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -99,15 +98,25 @@ func withEvents(d *v1alpha1.Dispatch, events []corev1.Event) []v1alpha1.Step {
 		})
 		// An older Event is a deleted namesake's, and the present state is told above the timeline.
 		if !told && !e.Time.Before(&d.CreationTimestamp) && e.Message != d.Message {
-			earlier = append(earlier, v1alpha1.Step{Time: e.Time, What: e.Reason, Message: e.Message})
+			// The preemption that follows has a step of its own.
+			message, _, _ := strings.Cut(e.Message, ". Earlier: ")
+			earlier = append(earlier, v1alpha1.Step{Time: e.Time, What: e.Reason, Message: message})
 		}
 	}
-	slices.SortStableFunc(earlier, func(a, b v1alpha1.Step) int { return a.Time.Compare(b.Time.Time) })
+	slices.SortStableFunc(earlier, byTime)
 	// Conditions know only the second. They are the last of their kind, so within it they come last.
+	for i := range earlier {
+		earlier[i].Time = earlier[i].Time.Rfc3339Copy()
+	}
 	steps := slices.Concat(d.Timeline[:1], earlier, d.Timeline[1:])
-	slices.SortStableFunc(steps, func(a, b v1alpha1.Step) int { return cmp.Compare(a.Time.Unix(), b.Time.Unix()) })
-	return steps
+	slices.SortStableFunc(steps, byTime)
+	// Kueue's eviction quotes the dispatcher's own step.
+	return slices.DeleteFunc(slices.Clone(steps), func(eviction v1alpha1.Step) bool {
+		return slices.ContainsFunc(steps, func(cause v1alpha1.Step) bool { return strings.HasSuffix(eviction.Message, " ("+cause.Message+")") })
+	})
 }
+
+func byTime(a, b v1alpha1.Step) int { return a.Time.Compare(b.Time.Time) }
 
 func tell(out *display.Printer, d *v1alpha1.Dispatch, separate bool) error {
 	if separate {

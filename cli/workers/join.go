@@ -78,8 +78,15 @@ func (j *joining) run(cmd *cobra.Command, cluster *management.Cluster, name stri
 	if err != nil {
 		return err
 	}
+	if err := j.identify(ctx, cluster); err != nil {
+		return err
+	}
 	if err := j.refuse(ctx, admin, id, server.Server, access.server.Server); err != nil {
 		return err
+	}
+	// A way that works is kept: the admin's own may be closed to the management cluster.
+	if stored := j.storedServer(ctx, j.worker); j.address == "" && j.seen[name] == id && stored.Server != "" && stored.Server != server.Server {
+		server = stored
 	}
 	changes, err := j.identity.Ensure(ctx, admin)
 	j.report(name, changes...)
@@ -119,7 +126,7 @@ func (j *joining) refuse(ctx context.Context, admin client.Client, id string, ad
 		return fmt.Errorf("%s is still leaving the fleet; finish that with kubectl multikueue leave %[1]s", j.name)
 	case exists(j.secret) && j.secret.Annotations[api.JoinedAnnotation] == "":
 		return fmt.Errorf("the Secret %s was not made by join; delete it, or choose another name", client.ObjectKeyFromObject(j.secret))
-	case exists(j.worker) && j.joinedAs() != id && (j.joinedAs() != "" || !slices.Contains(addresses, j.addressOf(ctx, j.worker))):
+	case exists(j.worker) && j.knownID() != id && (j.knownID() != "" || !slices.Contains(addresses, j.storedServer(ctx, j.worker).Server)):
 		return fmt.Errorf("%s exists, and is not known to be that cluster; choose another name, or first run kubectl multikueue leave %[1]s", j.name)
 	}
 	_, err = admin.RESTMapper().RESTMapping(kueue.SchemeGroupVersion.WithKind("Workload").GroupKind(), kueue.SchemeGroupVersion.Version)

@@ -38,7 +38,7 @@ func (l *leaving) run(cmd *cobra.Command, cluster *management.Cluster, name stri
 	var admin client.Client
 	if l.access.given() {
 		var err error
-		if admin, err = l.connect(ctx, *cluster.Flags.KubeConfig); err != nil {
+		if admin, err = l.connect(ctx, cluster); err != nil {
 			return err
 		}
 	} else if !exists(l.worker) && !ownsSecret {
@@ -72,13 +72,16 @@ func (l *leaving) run(cmd *cobra.Command, cluster *management.Cluster, name stri
 }
 
 // connect makes sure of the worker: on any other, removing the identity would cut off a working member of the fleet.
-func (l *leaving) connect(ctx context.Context, kubeconfig string) (client.Client, error) {
-	access, err := l.access.load(kubeconfig)
+func (l *leaving) connect(ctx context.Context, cluster *management.Cluster) (client.Client, error) {
+	access, err := l.access.load(*cluster.Flags.KubeConfig)
 	if err != nil {
 		return nil, err
 	}
 	admin, id, err := access.connect(ctx)
 	if err != nil {
+		return nil, err
+	}
+	if err := l.identify(ctx, cluster); err != nil {
 		return nil, err
 	}
 	other, err := l.otherName(ctx, id, access.server.Server)
@@ -87,7 +90,7 @@ func (l *leaving) connect(ctx context.Context, kubeconfig string) (client.Client
 		return nil, err
 	case other != "":
 		return nil, fmt.Errorf("that context leads to the worker %s, and not to %s", other, l.name)
-	case l.joinedAs() != "" && l.joinedAs() != id:
+	case l.knownID() != "" && l.knownID() != id:
 		return nil, fmt.Errorf("that context leads to another cluster than the one that joined as %s", l.name)
 	}
 	return admin, nil

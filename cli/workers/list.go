@@ -35,9 +35,7 @@ func listCommand(cluster *management.Cluster) *cobra.Command {
 				header = append(header, "AGE", "LABELS", "MESSAGE")
 			}
 			return display.Listing[*v1alpha1.WorkerList, v1alpha1.Worker]{
-				Fetch: func(ctx context.Context) (*v1alpha1.WorkerList, error) {
-					return management.Get[v1alpha1.WorkerList](ctx, cluster, management.Path{Resource: v1alpha1.Workers})
-				},
+				Fetch:  func(ctx context.Context) (*v1alpha1.WorkerList, error) { return fetchWorkers(ctx, cluster) },
 				Items:  func(list *v1alpha1.WorkerList) []v1alpha1.Worker { return list.Items },
 				Key:    func(w v1alpha1.Worker) string { return w.Name },
 				Header: header,
@@ -51,6 +49,10 @@ func listCommand(cluster *management.Cluster) *cobra.Command {
 	}
 	flags.AddTo(cmd)
 	return cmd
+}
+
+func fetchWorkers(ctx context.Context, cluster *management.Cluster) (*v1alpha1.WorkerList, error) {
+	return management.Get[v1alpha1.WorkerList](ctx, cluster, management.Path{Resource: v1alpha1.Workers})
 }
 
 // rows gives a worker a line for each resource.
@@ -98,7 +100,8 @@ func status(w *v1alpha1.Worker) display.Coloured {
 			s.Colour = display.Yellow
 		}
 	}
-	if meta.IsStatusConditionFalse(w.Conditions, api.ServesAllCondition) {
+	// What an inactive worker serves is not known.
+	if s.Text == "Active" && meta.IsStatusConditionFalse(w.Conditions, api.ServesAllCondition) {
 		remark("Incomplete")
 	}
 	switch {

@@ -25,7 +25,8 @@ func TestRows(t *testing.T) {
 			Conditions: []metav1.Condition{active, {Type: api.ServesAllCondition, Status: metav1.ConditionFalse}}, Cordoned: true, Draining: true,
 		},
 		"[[w {Inactive,Cordoned 31} 2 ? ? ?]]": {
-			Conditions: []metav1.Condition{{Type: "Active", Status: metav1.ConditionFalse}}, Cordoned: true, Running: 2, Error: "away",
+			Conditions: []metav1.Condition{{Type: "Active", Status: metav1.ConditionFalse}, {Type: api.ServesAllCondition, Status: metav1.ConditionFalse}},
+			Cordoned:   true, Running: 2, Error: "away",
 		},
 	} {
 		worker.Name = "w"

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -36,6 +37,8 @@ type membership struct {
 	// worker and secret have only their names while they do not exist.
 	worker *kueue.MultiKueueCluster
 	secret *corev1.Secret
+	// seen holds the clusterID of each worker that the dispatcher reaches.
+	seen map[string]string
 }
 
 func (m *membership) addFlags(cmd *cobra.Command, cluster *management.Cluster) {
@@ -73,9 +76,22 @@ func (m *membership) read(cmd *cobra.Command, cluster *management.Cluster, name 
 
 func exists(object client.Object) bool { return object.GetUID() != "" }
 
-// joinedAs is the clusterID that join has recorded, if any.
-func (m *membership) joinedAs() string {
-	return cmp.Or(m.worker.Annotations[api.JoinedAnnotation], m.secret.Annotations[api.JoinedAnnotation])
+// identify asks the dispatcher, since a worker may be registered by an address that only it can reach.
+func (m *membership) identify(ctx context.Context, cluster *management.Cluster) error {
+	list, err := fetchWorkers(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	m.seen = map[string]string{}
+	for i := range list.Items {
+		m.seen[list.Items[i].Name] = list.Items[i].ClusterID
+	}
+	return nil
+}
+
+// knownID is the clusterID that this name stands for, if that is known.
+func (m *membership) knownID() string {
+	return cmp.Or(m.seen[m.name], m.worker.Annotations[api.JoinedAnnotation], m.secret.Annotations[api.JoinedAnnotation])
 }
 
 // otherName returns the MultiKueueCluster, other than this one, that leads to the same worker.
@@ -86,23 +102,33 @@ func (m *membership) otherName(ctx context.Context, id string, addresses ...stri
 	}
 	for i := range all.Items {
 		other := &all.Items[i]
-		if other.Name != m.name && (other.Annotations[api.JoinedAnnotation] == id || slices.Contains(addresses, m.addressOf(ctx, other))) {
+		known := cmp.Or(m.seen[other.Name], other.Annotations[api.JoinedAnnotation])
+		if other.Name != m.name && (known == id || known == "" && slices.Contains(addresses, m.storedServer(ctx, other).Server)) {
 			return other.Name, nil
 		}
 	}
 	return "", nil
 }
 
-// addressOf is empty unless the cluster has a usable kubeconfig in a Secret.
-func (m *membership) addressOf(ctx context.Context, worker *kueue.MultiKueueCluster) string {
+// storedServer is empty unless the cluster has a usable kubeconfig in a Secret.
+func (m *membership) storedServer(ctx context.Context, worker *kueue.MultiKueueCluster) *clientcmdapi.Cluster {
+	server := &clientcmdapi.Cluster{}
 	if ref := worker.Spec.ClusterSource.KubeConfig; ref == nil || ref.LocationType != kueue.SecretLocationType {
-		return ""
+		return server
 	}
 	credentials, err := clusters.Kubeconfigs{Secrets: m.kube, Namespace: m.config.Namespace}.Credentials(ctx, worker)
 	if err != nil {
-		return ""
+		return server
 	}
-	return credentials.Config.Host
+	cfg := credentials.Config
+	server.Server, server.CertificateAuthorityData, server.TLSServerName = cfg.Host, cfg.CAData, cfg.ServerName
+	if cfg.Proxy != nil {
+		// A kubeconfig's proxy is the same for every request.
+		if proxy, err := cfg.Proxy(nil); err == nil {
+			server.ProxyURL = proxy.String()
+		}
+	}
+	return server
 }
 
 func (m *membership) report(where string, changes ...identity.Change) {

@@ -98,6 +98,14 @@ func (s *server) glance(ctx context.Context, cluster *kueue.MultiKueueCluster, w
 		missing, err = w.missing(ctx, s.kinds.Kinds())
 		return err
 	})
+	reads.Go(func() error {
+		// The worker's role may list namespaces, and not get them.
+		system, err := w.CoreV1().Namespaces().List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + metav1.NamespaceSystem})
+		if err == nil && len(system.Items) > 0 {
+			worker.ClusterID = string(system.Items[0].UID)
+		}
+		return err
+	})
 	if err := reads.Wait(); err != nil {
 		return w.failed(ctx, err)
 	}

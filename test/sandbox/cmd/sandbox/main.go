@@ -75,6 +75,8 @@ func run(ctx context.Context, bin string) (err error) {
 The sandbox is up, after %s. In another terminal:
 
   export KUBECONFIG=%q PATH=%q:"$PATH"
+  kubectl multikueue jobs
+  kubectl multikueue clusters
   kubectl get jobs,mpijobs,rayjobs,rayclusters,workloads
   kubectl --context worker-1 get pods
 
