@@ -136,16 +136,7 @@ func TestPlacementProperties(t *testing.T) {
 				w.act()
 				w.now = w.now.Add(500 * time.Millisecond)
 			}
-			left := len(w.jobs) + len(w.profiles) + len(w.groups) + len(w.parked) + len(w.waiting) + len(w.state.offers) + len(w.byWorkload)
-			for _, worker := range w.workers {
-				left += len(worker.holdings) + len(worker.placed)
-				for _, c := range worker.queues["ml"].cells {
-					left += int(c.used * c.used)
-				}
-			}
-			if left > 0 {
-				t.Errorf("%d things are left in the planner's books", left)
-			}
+			w.expectEmptyBooks()
 		})
 	}
 	if preemptions < 100 {

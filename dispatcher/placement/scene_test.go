@@ -104,3 +104,25 @@ func (s *scene) expectExplanation(id string, parts ...string) {
 		}
 	}
 }
+
+func (s *scene) expectEmptyBooks() {
+	s.t.Helper()
+	s.settle()
+	left := len(s.jobs) + len(s.profiles) + len(s.groups) + len(s.parked) + len(s.preemptors) + len(s.waiting) + len(s.offers) + len(s.byWorkload)
+	for _, w := range s.workers {
+		left += len(w.holdings) + len(w.placed) + len(w.siblings)
+		for _, q := range w.queues {
+			left += len(q.holdings) + len(q.foreign)
+			for _, c := range q.cells {
+				for ; c != nil; c = c.parent {
+					if c.used != 0 || c.holder != nil {
+						left++
+					}
+				}
+			}
+		}
+	}
+	if left > 0 {
+		s.t.Errorf("%d things are left in the planner's books", left)
+	}
+}
