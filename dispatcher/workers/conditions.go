@@ -30,6 +30,8 @@ func (f *Fleet) setConditions(s State) remains {
 		setServesAll(s)
 	case clusters.Down:
 		setInactive(s)
+		// It is not known any more, and the last lists may have failed with the link.
+		meta.RemoveStatusCondition(&s.Cluster.Status.Conditions, api.ServesAllCondition)
 	}
 	if !api.Draining(s.Cluster) {
 		meta.RemoveStatusCondition(&s.Cluster.Status.Conditions, api.DrainedCondition)
