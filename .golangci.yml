@@ -52,6 +52,8 @@ linters:
           deny: [*cmd, *dispatcher, *clusters, *adapters]
         api:
           files: ["${base-path}/api/**"]
+          list-mode: lax
+          allow: [github.com/multikueue-dev/dispatcher/api]
           deny:
             - pkg: github.com/multikueue-dev/dispatcher
               desc: imports run one way

@@ -18,8 +18,10 @@ import (
 
 func TestWhy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ago := func(seconds time.Duration) metav1.Time { return metav1.NewTime(time.Now().Add(-seconds * time.Second)) }
-		event := func(seconds time.Duration, reason, message string) corev1.Event {
+		ago := func(seconds int) metav1.Time {
+			return metav1.NewTime(time.Now().Add(-time.Duration(seconds) * time.Second))
+		}
+		event := func(seconds int, reason, message string) corev1.Event {
 			return corev1.Event{LastTimestamp: ago(seconds), Reason: reason, Message: message}
 		}
 		d := &v1alpha1.Dispatch{

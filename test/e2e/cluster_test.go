@@ -46,7 +46,7 @@ func (c *cluster) leave(more ...string) []string {
 
 // create takes a format for YAML documents, in which RUN stands for this run's name.
 // Its objects go when the spec, or the suite, ends.
-func (c *cluster) create(format string, args ...any) (objects []*unstructured.Unstructured) {
+func (c *cluster) create(format string, args ...any) {
 	GinkgoHelper()
 	for document := range strings.SplitSeq(strings.ReplaceAll(fmt.Sprintf(format, args...), "RUN", run), "\n---\n") {
 		object := &unstructured.Unstructured{}
@@ -55,9 +55,7 @@ func (c *cluster) create(format string, args ...any) (objects []*unstructured.Un
 		DeferCleanup(func() {
 			Expect(client.IgnoreNotFound(c.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationBackground)))).To(Succeed())
 		})
-		objects = append(objects, object)
 	}
-	return objects
 }
 
 func (c *cluster) has(object client.Object) error {
