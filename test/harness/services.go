@@ -54,7 +54,7 @@ func (t *Tenant) StatefulSet(name string, options ...JobOption) *appsv1.Stateful
 func (t *Tenant) LeaderWorkerSet(name string, options ...JobOption) *unstructured.Unstructured {
 	s := t.Shape(name, options...)
 	return s.Object("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet",
-		`{replicas: %s, startupPolicy: LeaderCreated, leaderWorkerTemplate: {size: 2, workerTemplate: %s}}`, s.Pods, s.servingTemplate())
+		`{replicas: %s, startupPolicy: LeaderCreated, rolloutStrategy: {type: RollingUpdate}, leaderWorkerTemplate: {size: 2, workerTemplate: %s}}`, s.Pods, s.servingTemplate())
 }
 
 // RayService builds a Ray cluster that serves the application "first".

@@ -38,6 +38,23 @@ var _ = Describe("An AdmissionCheck", func() {
 		expectCondition(t, kueue.AdmissionCheckActive, metav1.ConditionFalse, "BadConfig", t.Name, "does not exist")
 	})
 
+	It("stands back when another controller writes it, and takes the silence of a stopped Kueue for nothing", func() {
+		t := NewTenant()
+		Management.Kueue.Kill()
+		const theirs = "The admission check is active"
+		EditStatus(Management, t.Check(), func(c *kueue.AdmissionCheck) {
+			meta.FindStatusCondition(c.Status.Conditions, kueue.AdmissionCheckActive).Message = theirs
+		})
+		expectCondition(t, api.DispatchingCondition, metav1.ConditionFalse, api.BuiltInControllerRunning, "feature gate MultiKueue")
+		ExpectEvent(Get(Management, t.Check()), api.BuiltInControllerRunning)
+		expectCondition(t, api.DispatchingCondition, metav1.ConditionFalse, api.KueueNotResponding)
+		expectCondition(t, kueue.AdmissionCheckActive, metav1.ConditionTrue, "Active", theirs)
+
+		Expect(Management.Kueue.Start(Ctx)).To(Succeed())
+		expectCondition(t, api.DispatchingCondition, metav1.ConditionTrue, api.SoleDispatcher)
+		ExpectSucceeded(Submit(t.Job("afterwards")))
+	})
+
 	It("gains the clusters that its selector matches, and keeps the listed ones when it is malformed", func() {
 		t := NewTenant(On(Worker1, "cpu=1"), On(Worker2, "cpu=4"))
 		selectBy := func(selector string) {
