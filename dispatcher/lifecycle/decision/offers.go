@@ -15,10 +15,11 @@ import (
 // replacesAnnotation names, as namespace/name, the slice that an elastic job's new slice replaces.
 const replacesAnnotation = "kueue.x-k8s.io/workload-slice-replacement-for"
 
-// outdated reports whether the offer is of a Workload that has been edited since.
+// outdated reports whether the offer is of a Workload that has been edited since. One that
+// is on a worker cannot be edited, so a release that hashes differently stops no running job.
 func outdated(wl Workload, offer *kueue.Workload) bool {
 	shape := offer.Annotations[api.SpecHashAnnotation]
-	return shape != "" && shape != adapters.ShapeOf(wl.Workload)
+	return wl.cluster() == "" && shape != "" && shape != adapters.ShapeOf(wl.Workload)
 }
 
 // keepOffered gives the worker a copy of the Workload, or keeps that up to date. It reports whether it is.
@@ -27,7 +28,7 @@ func (d *decision) keepOffered(wl Workload, s *site) bool {
 		if useless(wl, offer) {
 			return false
 		}
-		patch := offerPatch(wl, offer, d.newOffer(wl, s))
+		patch := d.offerPatch(wl, s, offer)
 		if patch != nil {
 			d.send(s, RemoteStep{Verb: Patch, Offer: true, Object: offer, Patch: patch})
 		}
@@ -61,7 +62,7 @@ func (d *decision) runningSlice(s *site) string {
 }
 
 // offerPatch follows a change of priority and a scale-down, and marks an inherited offer as ours.
-func offerPatch(wl Workload, offer *kueue.Workload, fresh *api.Object) []byte {
+func (d *decision) offerPatch(wl Workload, s *site, offer *kueue.Workload) []byte {
 	var patch struct {
 		Metadata struct {
 			ResourceVersion string            `json:"resourceVersion"`
@@ -80,6 +81,7 @@ func offerPatch(wl Workload, offer *kueue.Workload, fresh *api.Object) []byte {
 	if !inherited && !reprioritised && !shrunk {
 		return nil
 	}
+	fresh := d.newOffer(wl, s)
 	patch.Metadata.ResourceVersion = offer.ResourceVersion
 	patch.Metadata.Labels, patch.Metadata.Annotations = fresh.Labels, fresh.Annotations
 	patch.Spec.Priority, patch.Spec.PriorityClassRef = wl.Spec.Priority, wl.Spec.PriorityClassRef

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/multikueue-dev/dispatcher/adapters"
@@ -15,6 +17,7 @@ import (
 func (d *decision) place() {
 	d.showIdle()
 	d.resetChecks()
+	d.requeuePod()
 	for _, s := range d.sites {
 		d.removeUselessOffers(s)
 	}
@@ -44,6 +47,19 @@ func (d *decision) place() {
 	default:
 		d.matchOffers(n.Workers)
 		d.announce(n)
+	}
+}
+
+// requeuePod makes up for Kueue, which does not requeue a single Pod that it has preempted: it
+// expects to have deleted the Pod, but leaves a gated one alone.
+func (d *decision) requeuePod() {
+	for _, wl := range d.live {
+		c := meta.FindStatusCondition(wl.Status.Conditions, kueue.WorkloadRequeued)
+		if d.Kind == adapters.Pod && c != nil && c.Status == metav1.ConditionFalse && c.Reason == kueue.WorkloadEvictedByPreemption {
+			requeued := *c
+			requeued.Status, requeued.LastTransitionTime = metav1.ConditionTrue, metav1.NewTime(d.now)
+			d.do(Record{Workload: wl, Condition: requeued})
+		}
 	}
 }
 
