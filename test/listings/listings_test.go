@@ -2,6 +2,7 @@
 package listings
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -50,12 +51,16 @@ func TestListings(t *testing.T) {
 	var creating errgroup.Group
 	creating.SetLimit(16)
 	for i := range workloads {
-		creating.Go(func() error { return fleet.Management.Create(ctx, oversized(i)) })
+		creating.Go(func() error {
+			wl := held(i)
+			return errors.Join(fleet.Management.Create(ctx, wl), fleet.Management.Create(ctx, eventOf(wl)))
+		})
 	}
 	g.Expect(creating.Wait()).To(Succeed())
+	t.Log("Created; waiting for Kueue to give each Workload its status")
 	g.Eventually(func() (int, error) {
 		out, err := cli("jobs -o wide")
-		return strings.Count(out, "insufficient quota"), err
+		return strings.Count(out, "ClusterQueue held"), err
 	}).Should(Equal(workloads))
 
 	for _, listing := range []struct {
@@ -86,7 +91,7 @@ func TestListings(t *testing.T) {
 	}
 }
 
-// startFleet has the sample queues, and one running Job.
+// startFleet has the sample queues, a queue that is held, and one running Job.
 func startFleet(t *testing.T) *sandbox.Fleet {
 	g, ctx := NewWithT(t), t.Context()
 	log.SetLogger(logr.Discard())
@@ -110,15 +115,27 @@ func startFleet(t *testing.T) *sandbox.Fleet {
 	}
 	create(fleet.Management, "management.yaml")
 	create(fleet.Management, "long-job.yaml")
+	g.Expect(errors.Join(
+		fleet.Management.Create(ctx, &kueue.ClusterQueue{ObjectMeta: metav1.ObjectMeta{Name: "held"}, Spec: kueue.ClusterQueueSpec{StopPolicy: new(kueue.Hold)}}),
+		fleet.Management.Create(ctx, &kueue.LocalQueue{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "held"}, Spec: kueue.LocalQueueSpec{ClusterQueue: "held"}}),
+	)).To(Succeed())
 	return fleet
 }
 
-// oversized stays queued, with Kueue's reason and an Event.
-func oversized(i int) *kueue.Workload {
-	requests := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1000")}
+func eventOf(wl *kueue.Workload) *corev1.Event {
+	return &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: wl.Namespace, Name: wl.Name},
+		InvolvedObject: corev1.ObjectReference{Kind: "Workload", Namespace: wl.Namespace, Name: wl.Name, UID: wl.UID},
+		Reason:         "Pending",
+	}
+}
+
+// held stays queued, with Kueue's reason.
+func held(i int) *kueue.Workload {
+	requests := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1")}
 	return &kueue.Workload{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: fmt.Sprintf("sweep-%d", i)},
-		Spec: kueue.WorkloadSpec{QueueName: "research", PodSets: []kueue.PodSet{{Name: "main", Count: 1, Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+		Spec: kueue.WorkloadSpec{QueueName: "held", PodSets: []kueue.PodSet{{Name: "main", Count: 1, Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
 			Containers: []corev1.Container{{Name: "main", Image: "busybox:1.37", Resources: corev1.ResourceRequirements{Requests: requests}}},
 		}}}}},
 	}

@@ -44,7 +44,7 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ $name }}, {{ $name }}-pod-gate]
     verbs: [patch{{ if $s.internalCerts }}, update{{ end }}]
-  # Callers of the metrics endpoint are checked.
+  # Callers of the metrics endpoint and of the aggregated API are checked.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
