@@ -57,6 +57,9 @@ linters:
           deny:
             - pkg: github.com/multikueue-dev/dispatcher
               desc: imports run one way
+    ginkgolinter:
+      # HaveLen prints every element, which for Pods and Workloads buries the failure.
+      suppress-len-assertion: true
     revive:
       enable-default-rules: true
       rules:
@@ -70,6 +73,9 @@ linters:
       dot-import-whitelist: *vocabulary
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # A table reads better when its builders name their values, even if these are all alike.
+      - {path: _test\.go, linters: [unparam], text: always receives}
 
 formatters:
   enable: [gofmt]

@@ -26,7 +26,7 @@ var batchJob = &Kind{
 	idle:     idleJob,
 }
 
-var jobResult = byConditions(string(batchv1.JobComplete), string(batchv1.JobFailed))
+var jobResult = byConditions(string(batchv1.JobComplete))
 
 func prepareJob(spec tree, wl *kueue.Workload) {
 	spec.drop("ttlSecondsAfterFinished")

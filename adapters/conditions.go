@@ -56,7 +56,8 @@ func (t tree) withdrawConditions(now time.Time, names ...string) {
 }
 
 // byConditions reads a result from the usual pair of terminal conditions.
-func byConditions(succeeded, failed string) func(tree) Result {
+func byConditions(succeeded string) func(tree) Result {
+	const failed = "Failed"
 	return func(status tree) Result {
 		switch {
 		case status.holds(succeeded):

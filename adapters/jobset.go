@@ -24,7 +24,7 @@ var jobSet = &Kind{
 	},
 	prepare:  func(spec tree, _ *kueue.Workload) { spec.drop("ttlSecondsAfterFinished") },
 	afterEnd: []string{"ttlSecondsAfterFinished"},
-	result:   byConditions("Completed", "Failed"),
+	result:   byConditions("Completed"),
 	idle:     idleChildJobs("replicatedJobsStatus"),
 }
 

@@ -42,7 +42,7 @@ func replicaJob(version, kind, replicaSpecs, operator string) *Kind {
 			}
 		},
 		afterEnd: []string{"runPolicy.ttlSecondsAfterFinished", "runPolicy.cleanPodPolicy"},
-		result:   byConditions("Succeeded", "Failed"),
+		result:   byConditions("Succeeded"),
 		idle: func(status tree, now time.Time) {
 			for _, replicas := range status.each("replicaStatuses") {
 				replicas.drop("active")
@@ -62,6 +62,6 @@ var trainJob = &Kind{
 	prepare: func(spec tree, _ *kueue.Workload) {
 		spec.filter("runtimePatches", func(patch tree) bool { return patch.text("manager") != "kueue.x-k8s.io/manager" })
 	},
-	result: byConditions("Complete", "Failed"),
+	result: byConditions("Complete"),
 	idle:   idleChildJobs("jobsStatus"),
 }

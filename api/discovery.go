@@ -22,5 +22,5 @@ const (
 	TokenRenewalAnnotation = Group + "/token-renewal-interval"
 )
 
-// QuotaSharesAnnotation, on a ClusterQueue whose quota is automated, records each worker's part as JSON.
+// QuotaSharesAnnotation records each worker's part, as JSON, on a ClusterQueue whose quota is automated.
 const QuotaSharesAnnotation = Group + "/quota-shares"

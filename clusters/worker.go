@@ -41,16 +41,13 @@ type Observer interface {
 	WorkerChanged(worker string)
 }
 
-// The mirrors that callers write through.
-type (
-	WorkloadStore = cache.Store[kueue.Workload, *kueue.Workload]
-	JobStore      = cache.Store[api.Object, *api.Object]
-)
+// JobStore mirrors the jobs of one kind.
+type JobStore = cache.Store[api.Object, *api.Object]
 
 // Worker is the connection to one worker.
 type Worker struct {
 	Name      string
-	Workloads *WorkloadStore
+	Workloads *cache.Store[kueue.Workload, *kueue.Workload]
 	Jobs      map[schema.GroupVersionResource]*JobStore
 
 	observer Observer

@@ -148,7 +148,7 @@ func (r *reconciler) write(ctx context.Context, check *kueue.AdmissionCheck) err
 		if err != nil {
 			return err
 		}
-		conditions = append(more, r.verdict)
+		conditions = slices.Concat(more, conditions)
 	}
 	before, changed := check.DeepCopy(), false
 	for _, c := range conditions {

@@ -42,7 +42,7 @@ func TestRenewalInterval(t *testing.T) {
 		interval time.Duration
 		refused  bool
 	}{
-		"": {defaultRenewal, false}, " 5m ": {5 * time.Minute, false},
+		"": {defaultRenewal, false}, " 5m ": {5 * time.Minute, false}, //nolint:gocritic // The spaces are the case.
 		"5": {defaultRenewal, true}, "0s": {defaultRenewal, true}, "-1m": {defaultRenewal, true}, "8760h": {defaultRenewal, true},
 	} {
 		got, err := renewalInterval(&clusterv1.Cluster{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{api.TokenRenewalAnnotation: value}}})

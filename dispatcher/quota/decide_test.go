@@ -30,7 +30,7 @@ func has(cpu string) sighting {
 func TestQuotaOverTime(t *testing.T) {
 	type fleet = map[string]sighting
 	type step struct {
-		minute  time.Duration
+		minute  int
 		workers fleet
 		want    string
 	}
@@ -54,7 +54,7 @@ func TestQuotaOverTime(t *testing.T) {
 			cq := queueOf("q", "100")
 			cq.Annotations = map[string]string{api.QuotaSharesAnnotation: "spoilt"}
 			for _, s := range steps {
-				now := time.Unix(0, 0).Add(s.minute * time.Minute)
+				now := time.Unix(0, 0).Add(time.Duration(s.minute) * time.Minute)
 				want := decide(cq, s.workers, now, 15*time.Minute)
 				if got := want.nominal.Cpu(); got.String() != s.want {
 					t.Fatalf("minute %d: got %s, want %s", s.minute, got, s.want)

@@ -129,8 +129,8 @@ func (e *exemptions) apply(ctx context.Context, name, expression string) error {
 	wanted := admissionv1.MatchCondition{Name: exemptionName, Expression: expression}
 	for i := range hooks.Webhooks {
 		if hook := &hooks.Webhooks[i]; slices.Contains(narrowed, hook.Name) && !slices.Contains(hook.MatchConditions, wanted) {
-			others := slices.DeleteFunc(hook.MatchConditions, func(c admissionv1.MatchCondition) bool { return c.Name == exemptionName })
-			hook.MatchConditions, changed = append(others, wanted), true
+			hook.MatchConditions = slices.DeleteFunc(hook.MatchConditions, func(c admissionv1.MatchCondition) bool { return c.Name == exemptionName })
+			hook.MatchConditions, changed = append(hook.MatchConditions, wanted), true
 		}
 	}
 	if !changed {

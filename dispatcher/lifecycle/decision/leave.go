@@ -36,7 +36,7 @@ func (d *decision) leave(home *site) {
 		return
 	}
 	// A copy may start after its worker was passed over. It is withdrawn only as it is seen here.
-	if r := home.Refusal; r != nil && r.Unstarted && slices.ContainsFunc(home.Holding.Jobs, d.mayHaveRun) {
+	if r := home.Refusal; r != nil && r.Unstarted && slices.ContainsFunc(home.Jobs, d.mayHaveRun) {
 		d.do(Refuse{Worker: home.name, Refusal: Refusal{Message: r.Message}})
 		return
 	}

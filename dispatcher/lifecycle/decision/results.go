@@ -84,7 +84,7 @@ func (d *decision) retain() {
 		endedAt := d.endedAt(s)
 		expired := s.Leaving || !d.ranOn(s) || d.Retention == 0 || d.due(endedAt.Add(d.Retention))
 		kept := false
-		for _, c := range s.Holding.Jobs {
+		for _, c := range s.Jobs {
 			if s.copies[c.Name] != c {
 				continue
 			}

@@ -38,8 +38,8 @@ func (d *decision) run(home *site) {
 			anchor = &wl
 		}
 	}
-	taken := make(map[string]bool, len(home.Holding.Jobs))
-	for _, c := range home.Holding.Jobs {
+	taken := make(map[string]bool, len(home.Jobs))
+	for _, c := range home.Jobs {
 		taken[c.Name] = true
 	}
 	for _, job := range d.unfinished {
@@ -117,7 +117,7 @@ func (d *decision) runWorkload(wl Workload, home *site) bool {
 // controller works out the service's. During a rollout a new Pod is not ready on an old one's word.
 func (d *decision) mirrorShadows(home *site, rolledOut bool) {
 	for _, pod := range d.Shadows {
-		remote := home.Holding.Shadows[pod.Name]
+		remote := home.Shadows[pod.Name]
 		if serving(remote) && (rolledOut || d.Kind.Vouches(remote, pod, d.Shadows)) && !adapters.Pod.RunsLocally(pod) {
 			d.setStatus(adapters.Pod, pod, adapters.Pod.Mirror(pod, remote))
 		} else {

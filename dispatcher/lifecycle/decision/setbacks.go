@@ -47,7 +47,7 @@ func (d *decision) offerSetback(wl Workload, s *site, offer *kueue.Workload) set
 		}
 		return refused(s, false, "evicted the job: %s", holds(offer, kueue.WorkloadEvicted).Message)
 	case finishedFor(offer, kueue.WorkloadFinishedReasonOutOfSync):
-		unstarted := !d.Key.PodGroup && !slices.ContainsFunc(s.Holding.Jobs, func(c *api.Object) bool { return !d.Kind.Suspended(c) })
+		unstarted := !d.Key.PodGroup && !slices.ContainsFunc(s.Jobs, func(c *api.Object) bool { return !d.Kind.Suspended(c) })
 		return refused(s, unstarted && !d.shownRunning(),
 			"its copy of the job no longer matches the Workload, as when an admission webhook there changes containers, tolerations or the number of Pods")
 	case finished(offer):

@@ -34,7 +34,7 @@ func (d *decision) remove(s *site, verb Verb, o metav1.Object) {
 // clear takes the unit off a worker, and reports whether all of it is gone.
 func (d *decision) clear(s *site) bool {
 	standing := false
-	for _, c := range s.Holding.Jobs {
+	for _, c := range s.Jobs {
 		if s.copies[c.Name] == c {
 			standing = standing || c.DeletionTimestamp == nil
 			d.remove(s, Withdraw, c)
@@ -64,7 +64,7 @@ func (d *decision) clearOthers(home *site) bool {
 // removeStrays removes the copies of jobs and Workloads that no longer exist.
 func (d *decision) removeStrays() {
 	for _, s := range d.sites {
-		for _, c := range s.Holding.Jobs {
+		for _, c := range s.Jobs {
 			if s.copies[c.Name] != c {
 				d.remove(s, Delete, c)
 			}

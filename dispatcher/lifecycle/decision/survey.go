@@ -100,14 +100,14 @@ func (d *decision) surveySite(name string) *site {
 			s.offers[offer.Name] = offer
 		}
 	}
-	if len(s.Holding.Jobs) == 0 {
+	if len(s.Jobs) == 0 {
 		return s
 	}
 	jobs := make(map[string]types.UID, len(d.jobs))
 	for _, job := range d.jobs {
 		jobs[job.Name] = job.UID
 	}
-	for _, c := range s.Holding.Jobs {
+	for _, c := range s.Jobs {
 		if uid, ok := jobs[c.Name]; ok && adapters.IsCopyOf(c, uid, workloads) {
 			s.copies[c.Name] = c
 		}
