@@ -52,7 +52,7 @@ func checkPatch(step decision.SetCheck, now time.Time) (cache.Patch, error) {
 		return cache.Patch{}, err
 	}
 	delete(status, "reclaimablePods")
-	status["conditions"] = slices.DeleteFunc(slices.Clone(wl.Status.Conditions), func(c metav1.Condition) bool {
+	status["conditions"] = slices.DeleteFunc(append([]metav1.Condition{}, wl.Status.Conditions...), func(c metav1.Condition) bool {
 		return !slices.Contains(admissionConditions, c.Type)
 	})
 	for _, check := range objectsAt(status, "admissionChecks") {

@@ -159,6 +159,20 @@ var _ = Describe("The life cycle", func() {
 		ExpectGone(Worker1, admitted)
 	})
 
+	It("rejects a Workload that has no job", func() {
+		tenant := NewTenant()
+		workload := Create(Management, &kueue.Workload{
+			ObjectMeta: metav1.ObjectMeta{Namespace: tenant.Namespace, Name: "bare"},
+			Spec:       kueue.WorkloadSpec{QueueName: "absent", PodSets: []kueue.PodSet{{Count: 1, Template: tenant.Shape("bare").Template}}},
+		})
+		EditStatus(Management, workload, func(wl *kueue.Workload) {
+			wl.Status.AdmissionChecks = []kueue.AdmissionCheckState{{
+				Name: kueue.AdmissionCheckReference(tenant.Name), State: kueue.CheckStatePending, LastTransitionTime: metav1.Now(),
+			}}
+		})
+		ExpectCheck(workload, kueue.CheckStateRejected, "has no owner")
+	})
+
 	It("rejects a job that another controller would run", func() {
 		job := NewTenant().Job("train")
 		job.Spec.ManagedBy = new("example.com/other")
