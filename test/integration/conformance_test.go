@@ -57,6 +57,16 @@ var _ = Describe("Conformance", func() {
 		Expect(all.failures()).To(BeEmpty())
 	})
 
+	It("brings back that a worker's KubeRay finds a RayJob invalid, and frees its quota", func() {
+		tenant := NewTenant(On(Worker1, Plenty))
+		job := tenant.RayJob("invalid")
+		job.Spec.ActiveDeadlineSeconds = new(int32(-1))
+		Submit(job)
+		Eventually(Live(Management, job)).Should(HaveField("Status.Message", ContainSubstring("activeDeadlineSeconds")))
+		Eventually(WorkloadCondition(job, kueue.WorkloadQuotaReserved)).Should(HaveField("Reason", kueue.WorkloadOnHold))
+		Eventually(reservedCPU).WithArguments(Worker1, tenant).Should(BeZero())
+	})
+
 	It("tells the user that a worker's stock Kueue takes no copy of a JAXJob", func() {
 		tenant := NewTenant(On(Worker1, Plenty))
 		job := Submit(jaxJobRow.build(tenant, "jax")[0])

@@ -2,10 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"io"
-	"net/http"
-	"regexp"
-	"strconv"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -26,6 +22,8 @@ var _ = Describe("Pods", func() {
 		for _, pod := range pods {
 			Submit(pod)
 		}
+		// Until its Workload is deleted, Kueue waits for replacements of a group's deleted Pods.
+		DeferCleanup(Delete, Management, &kueue.Workload{ObjectMeta: metav1.ObjectMeta{Namespace: pods[0].Namespace, Name: pods[0].Name}})
 		return pods[0]
 	}
 
@@ -77,6 +75,19 @@ var _ = Describe("Pods", func() {
 		ExpectSucceeded(group)
 	})
 
+	It("runs a Deployment's Pod again after a preemption on the management cluster", func() {
+		tenant := NewTenant(On(Management, "cpu=1"))
+		web := Submit(tenant.Deployment("web", Priority(Low)))
+		expectReadyReplicas(Management, web, 1)
+
+		urgent := Submit(tenant.Job("urgent", Priority(Urgent), KeepRunning))
+		ExpectRunning(urgent)
+		expectReadyReplicas(Management, web, 0)
+		ExpectNoCopy(web)
+		LetSucceed(urgent)
+		expectReadyReplicas(Management, web, 1)
+	})
+
 	It("runs a group of 200 Pods, and comes to rest", func() {
 		const size = 200
 		tenant := NewTenant(On(Worker1, Plenty))
@@ -100,19 +111,11 @@ func contentsOf(versions []Version) (contents []map[string]any) {
 	return contents
 }
 
-var podGateCounter = regexp.MustCompile(`controller_runtime_webhook_requests_total\{code="200",webhook="/pod-gate"\} (\S+)`)
-
 // podGateCalls counts the updates of Pods that our webhook has been asked about.
 func podGateCalls() int {
 	GinkgoHelper()
-	response, err := http.Get("http://" + Dispatcher.Replicas[0].MetricsAddress + "/metrics")
-	Expect(err).NotTo(HaveOccurred())
-	defer func() { _ = response.Body.Close() }()
-	page, err := io.ReadAll(response.Body)
-	Expect(err).NotTo(HaveOccurred())
-	match := podGateCounter.FindSubmatch(page)
-	Expect(match).NotTo(BeNil())
-	count, err := strconv.ParseFloat(string(match[1]), 64)
-	Expect(err).NotTo(HaveOccurred())
-	return int(count)
+	const counter = `controller_runtime_webhook_requests_total{code="200",webhook="/pod-gate"}`
+	samples, err := metricSamples(Management.Config.BearerToken)
+	Expect(samples, err).To(HaveKey(counter))
+	return int(samples[counter])
 }

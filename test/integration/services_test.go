@@ -72,7 +72,7 @@ var _ = Describe("A service on a worker", func() {
 			return kubectlIn(tenant, "get", "leaderworkerset", "llm", "-o=jsonpath={.status.readyReplicas}")
 		}
 		rollOut(set, "/spec/leaderWorkerTemplate/workerTemplate", func() { Expect(ready()).To(Equal("2")) })
-		Expect(ready()).To(Equal("3"))
+		Eventually(ready).Should(Equal("3"))
 	})
 
 	It("takes a RayService's new serve config in place", func() {
