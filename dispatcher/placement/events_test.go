@@ -86,7 +86,7 @@ func TestAnyOrderOfEvents(t *testing.T) {
 	for seed := range uint64(120) {
 		t.Run(numbered("seed", int(seed)), func(t *testing.T) {
 			r := rand.New(rand.NewPCG(seed, 2))
-			s := newScene(t, Options{DispatcherName: oneIn(r, modes...), RejectAfter: oneIn(r, 0, 20*time.Second)},
+			s := newScene(t, Options{DispatcherName: oneIn(r, modes...), StepSize: 3, RejectAfter: oneIn(r, 0, 20*time.Second)},
 				randomWorker(r, "a"), randomWorker(r, "b"), randomWorker(r, "c"))
 			for range 150 {
 				for range 1 + r.IntN(4) {

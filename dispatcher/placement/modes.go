@@ -12,9 +12,8 @@ import (
 const (
 	// maxNominations is the limit of a Workload's status.nominatedClusterNames.
 	maxNominations = 20
-	// roundLength and defaultStepSize are those of Kueue's incremental dispatcher.
-	roundLength     = 5 * time.Minute
-	defaultStepSize = 3
+	// roundLength is that of Kueue's incremental dispatcher.
+	roundLength = 5 * time.Minute
 )
 
 func (s *state) byCapacity() bool {
@@ -75,9 +74,6 @@ func (s *state) promisePinned(j *job, now time.Time) {
 func (s *state) nextRound(j *job, available []string, now time.Time) {
 	if len(j.targets) == 0 || now.Sub(j.round) >= roundLength {
 		step := s.opts.StepSize
-		if step <= 0 {
-			step = defaultStepSize
-		}
 		for _, name := range available {
 			if step > 0 && !slices.Contains(j.targets, name) {
 				j.targets, j.round, step = append(j.targets, name), now, step-1

@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -156,22 +155,5 @@ func (c *Cluster) CreateCRDs(ctx context.Context, crds ...*CRD) error {
 			return fmt.Errorf("creating the CRD %s on %s: %w", crd.Name, c.Name, err)
 		}
 		return poll(ctx, "the CRD "+crd.Name, served)
-	})
-}
-
-// RemoveCRDs deletes the frameworks' CRDs with their objects, and waits until they are gone.
-func (c *Cluster) RemoveCRDs(ctx context.Context, frameworks ...string) error {
-	crds, err := CRDs(ctx, frameworks...)
-	if err != nil {
-		return err
-	}
-	return each(crds, func(crd *CRD) error {
-		if err := client.IgnoreNotFound(c.Delete(ctx, crd)); err != nil {
-			return err
-		}
-		return poll(ctx, "the removal of the CRD "+crd.Name, func(ctx context.Context) (bool, error) {
-			err := c.Get(ctx, client.ObjectKeyFromObject(crd), &CRD{})
-			return apierrors.IsNotFound(err), client.IgnoreNotFound(err)
-		})
 	})
 }
