@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/multikueue-dev/dispatcher/api"
 	"github.com/multikueue-dev/dispatcher/test/sandbox"
 )
 
@@ -116,12 +117,28 @@ const clockSlack = 2 * time.Second
 // time, and when that worker was last unreachable.
 func (h *history) mayBeLost(o *object, at time.Time) (lost bool, until time.Time) {
 	for _, outage := range h.outages {
-		if outage.worker == o.cluster && outage.last.After(o.createdAt) {
+		if outage.worker == o.cluster && outage.last.After(o.createdAt.Add(-clockSlack)) {
 			lost = lost || at.Sub(outage.first) > h.WorkerLostTimeout-clockSlack && outage.first.Before(at)
 			until = outage.last
 		}
 	}
-	return lost, until
+	return lost && h.givenUp(o), until
+}
+
+// givenUp reports whether the job's Workloads, if it has any, have told of giving up the copy's
+// worker. Without that, a short outage long ago would excuse anything.
+func (h *history) givenUp(o *object) bool {
+	original, told := h.originalOf(o), api.Placement{Worker: o.cluster.Name, State: api.Lost}.Condition().Message
+	queued := false
+	for _, w := range h.objects {
+		if w.cluster == h.management && w.resource == workloads && slices.Contains(w.owners, original) {
+			if slices.Contains(w.messages, told) {
+				return true
+			}
+			queued = true
+		}
+	}
+	return !queued
 }
 
 func violation(invariant Invariant, format string, args ...any) Violation {
