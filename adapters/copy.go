@@ -91,12 +91,3 @@ func (k *Kind) wantedSpec(job *api.Object, wl *kueue.Workload) tree {
 	}
 	return spec
 }
-
-func podSetOf(wl *kueue.Workload, name kueue.PodSetReference) *kueue.PodSet {
-	for i := range wl.Spec.PodSets {
-		if wl.Spec.PodSets[i].Name == name {
-			return &wl.Spec.PodSets[i]
-		}
-	}
-	return nil
-}

@@ -6,6 +6,7 @@ import (
 
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	"sigs.k8s.io/kueue/pkg/constants"
+	"sigs.k8s.io/kueue/pkg/util/podset"
 )
 
 // restoreTemplates undoes what Kueue injects when it unsuspends a job.
@@ -14,7 +15,7 @@ func (k *Kind) restoreTemplates(spec tree, wl *kueue.Workload) {
 		return
 	}
 	for _, ps := range k.podSets(spec) {
-		if original := podSetOf(wl, ps.name); original != nil && ps.template != nil {
+		if original := podset.FindPodSetByName(wl.Spec.PodSets, ps.name); original != nil && ps.template != nil {
 			ps.template.take(parse(encode(original.Template)), "spec.nodeSelector", "spec.tolerations", "spec.schedulingGates")
 			removeInjectedMetadata(ps.template, original, wl)
 		}

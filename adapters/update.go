@@ -13,6 +13,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	kueueconstants "sigs.k8s.io/kueue/pkg/constants"
+	"sigs.k8s.io/kueue/pkg/util/podset"
 
 	"github.com/multikueue-dev/dispatcher/api"
 )
@@ -73,7 +74,7 @@ func (k *Kind) Update(job, running *api.Object, wl *kueue.Workload) []byte {
 
 func (k *Kind) smallerThan(spec tree, wl *kueue.Workload) bool {
 	return slices.ContainsFunc(k.podSets(spec), func(ps podSet) bool {
-		admitted := podSetOf(wl, ps.name)
+		admitted := podset.FindPodSetByName(wl.Spec.PodSets, ps.name)
 		return admitted != nil && ps.count < int64(admitted.Count)
 	})
 }
@@ -84,7 +85,7 @@ func (k *Kind) Excess(job *api.Object, wl *kueue.Workload) string {
 		return ""
 	}
 	for _, ps := range k.podSets(parse(job.Spec)) {
-		admitted := podSetOf(wl, ps.name)
+		admitted := podset.FindPodSetByName(wl.Spec.PodSets, ps.name)
 		if admitted == nil {
 			return fmt.Sprintf("the Pods %q were not admitted", ps.name)
 		}

@@ -16,6 +16,8 @@ const (
 	// SpecHashAnnotation identifies the management spec that a copy was last given. The
 	// copy's own spec cannot tell, since the worker defaults and mutates it.
 	SpecHashAnnotation = Group + "/spec-hash"
+	// SiblingsAnnotation names the Deployment of a Pod's Workload, so that running siblings count in placement.
+	SiblingsAnnotation = Group + "/siblings"
 )
 
 // Annotations that users put on jobs.

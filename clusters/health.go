@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
 
 // An idle worker that falls silent is Down after idleInterval + 3*probeTimeout, which is 12 s.
@@ -82,15 +83,21 @@ func (h *health) probe(ctx context.Context, client rest.Interface, timeout time.
 	h.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	err := client.Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	if apierrors.IsInternalError(err) {
+		// One server of several may be shutting down, or fail a check that does not concern us.
+		err = client.Get().AbsPath("/apis", kueue.SchemeGroupVersion.String(), "workloads").Param("limit", "1").MaxRetries(0).Do(ctx).Error()
+		if err != nil && ctx.Err() == nil {
+			return errNotReady
+		}
+	}
+	switch {
 	// A hardened cluster may forbid the path, which shows life just as well.
-	switch err := client.Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error(); {
 	case err == nil, apierrors.IsForbidden(err):
 		h.hear()
 		return nil
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("it rejects the credentials: %w", err)
-	case apierrors.IsInternalError(err):
-		return errNotReady
 	case ctx.Err() != nil:
 		return fmt.Errorf("it does not answer: %w", ctx.Err())
 	default:

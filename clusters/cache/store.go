@@ -163,7 +163,8 @@ func (s *Store[T, P]) replace(list []P, version string) {
 		key := keyOf(o)
 		listed[key] = true
 		held := s.items[key]
-		same := held != nil && held.GetUID() == o.GetUID() && held.GetResourceVersion() == o.GetResourceVersion()
+		same := held != nil && held.GetUID() == o.GetUID() && held.GetResourceVersion() == o.GetResourceVersion() &&
+			(held.GetDeletionTimestamp() == nil) == (o.GetDeletionTimestamp() == nil)
 		if !same && !overtook(key) {
 			s.set(key, o)
 		}

@@ -19,14 +19,11 @@ const (
 	// Syncing means that the first list of this connection is not in yet.
 	Syncing State = iota
 	Synced
-	// Missing means that the cluster does not serve the resource, and so has none.
+	// Missing means that the cluster does not serve the resource. It may have it in another version.
 	Missing
 	// Unreadable means that listing fails, for want of a permission or otherwise.
 	Unreadable
 )
-
-// Known reports whether the store shows what the cluster has.
-func (s State) Known() bool { return s == Synced || s == Missing }
 
 // State returns the store's state, and the error behind it.
 func (s *Store[T, P]) State() (State, error) {
@@ -73,8 +70,8 @@ func (s *Store[T, P]) Run(ctx context.Context, client rest.Interface) {
 		case err == nil:
 			relist = backoff(relist.Cap)
 		case apierrors.IsNotFound(err):
-			s.Clear()
 			s.setState(Missing, err)
+			s.Clear()
 		default:
 			s.setState(Unreadable, err)
 			if !apierrors.IsForbidden(err) {

@@ -107,9 +107,6 @@ func (s *Store[T, P]) Refresh(ctx context.Context, namespace, name string) error
 		opts.FieldSelector = fields.OneTermEqualSelector("metadata.name", name).String()
 	}
 	list, err := source[T, P]{s}.list(ctx, namespace, opts)
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
 	if err != nil {
 		return err
 	}

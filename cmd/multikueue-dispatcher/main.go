@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
@@ -49,6 +50,11 @@ func run() error {
 	klog.SetLogFilter(clusters.LogFilter{})
 	// This also catches what net/http logs.
 	slog.SetDefault(slog.New(logr.ToSlogHandler(logger)))
+
+	// Nearly all of the heap is caches that stay, so Go's default would double it for little gain.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 
 	cfg, err := config.Load(*path)
 	if err != nil {

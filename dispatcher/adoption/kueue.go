@@ -74,13 +74,12 @@ func (k kueueWebhooks) Reconcile(ctx context.Context, req reconcile.Request) (re
 		}
 		changed = changed || !slices.Equal(hook.MatchConditions, before.Webhooks[i].MatchConditions)
 	}
-	if !changed {
-		return reconcile.Result{}, nil
+	if changed {
+		if err := k.client.Patch(ctx, &hooks, client.StrategicMergeFrom(before)); err != nil {
+			return reconcile.Result{}, fmt.Errorf("changing the match condition %s, which needs the ClusterRole %s: %w", skipName, roleName, err)
+		}
+		log.FromContext(ctx).Info("Changed Kueue's webhooks for service adoption", "enabled", k.enable)
 	}
-	if err := k.client.Patch(ctx, &hooks, client.StrategicMergeFrom(before)); err != nil {
-		return reconcile.Result{}, fmt.Errorf("changing the match condition %s, which needs the ClusterRole %s: %w", skipName, roleName, err)
-	}
-	log.FromContext(ctx).Info("Changed Kueue's webhooks for service adoption", "enabled", k.enable)
 	if k.enable {
 		return reconcile.Result{}, nil
 	}

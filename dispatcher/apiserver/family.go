@@ -19,7 +19,11 @@ import (
 	"github.com/multikueue-dev/dispatcher/api/v1alpha1"
 )
 
-const readTimeout = 20 * time.Second
+const (
+	readTimeout = 20 * time.Second
+	// Each read lists a namespace on a worker, in the process that also dispatches.
+	readsAtOnce = 8
+)
 
 // family is our copy of a job on its worker, and all that descends from it. Nothing else there
 // is shown: names and labels prove nothing, since the worker has users of its own.
@@ -34,6 +38,10 @@ type family struct {
 func (s *server) family(ctx context.Context, namespace, name, onlyPod string) (*family, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
+	if err := s.reads.Acquire(ctx, 1); err != nil {
+		return nil, apierrors.NewTooManyRequests("the dispatcher is busy reading workers for others", 1)
+	}
+	defer s.reads.Release(1)
 	j, err := s.jobs.get(namespace, name)
 	if err != nil {
 		return nil, err

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/multikueue-dev/dispatcher/clusters"
 	"github.com/multikueue-dev/dispatcher/config"
 )
 
@@ -43,7 +44,7 @@ func (s *server) connect(ctx context.Context, cluster *kueue.MultiKueueCluster) 
 	}
 	cfg := rest.CopyConfig(credentials.Config)
 	cfg.QPS, cfg.UserAgent = -1, config.Name+"-api"
-	httpClient, err := rest.HTTPClientFor(cfg)
+	httpClient, err := clusters.HTTPClient(cfg)
 	if err == nil {
 		w.Interface, err = kubernetes.NewForConfigAndClient(cfg, httpClient)
 	}

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -31,6 +32,7 @@ import (
 var root = "/apis/" + v1alpha1.GroupVersion.String()
 
 type server struct {
+	reads    *semaphore.Weighted
 	config   *config.Configuration
 	kinds    *adapters.Set
 	children map[string][]schema.GroupVersionResource
@@ -58,6 +60,7 @@ func Setup(mgr manager.Manager, hooks webhook.Server, cfg *config.Configuration,
 	s := &server{
 		config: cfg, kinds: kinds, children: children, sources: sources,
 		cached: mgr.GetClient(), live: mgr.GetAPIReader(), jobs: newJobIndex(), access: access,
+		reads: semaphore.NewWeighted(readsAtOnce),
 	}
 	routes := s.routes()
 	hooks.Register("/apis/", routes)

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/rest"
@@ -13,6 +14,7 @@ import (
 	"github.com/multikueue-dev/dispatcher/api"
 	"github.com/multikueue-dev/dispatcher/clusters"
 	"github.com/multikueue-dev/dispatcher/clusters/cache"
+	"github.com/multikueue-dev/dispatcher/dispatcher/lifecycle/decision"
 	"github.com/multikueue-dev/dispatcher/dispatcher/metrics"
 )
 
@@ -102,8 +104,18 @@ func (m management) listed() bool {
 	return state == cache.Synced
 }
 
-// knows reports whether a job of this kind that is not in the mirror does not exist.
-func (m management) knows(kind *adapters.Kind) bool {
+// state is that of a kind's mirror. A kind that is not watched has no jobs to miss.
+func (m management) state(kind *adapters.Kind) cache.State {
+	if kind == nil {
+		return cache.Synced
+	}
 	state, _ := m.jobs[kind].State()
-	return state.Known()
+	return state
+}
+
+// complete reports whether a snapshot that was taken in that state has all the unit's jobs. A kind
+// that is not served may be stored in another version, and then its Workloads have not been collected.
+func complete(s *decision.Snapshot, state cache.State) bool {
+	return state == cache.Synced || state == cache.Missing &&
+		!slices.ContainsFunc(s.Workloads, func(wl decision.Workload) bool { return wl.DeletionTimestamp == nil })
 }

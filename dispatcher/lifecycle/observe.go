@@ -65,9 +65,7 @@ func (e *engine) Load(worker string) (jobs, objects int, ok bool) {
 // observe returns a unit's snapshot, or nil if there is nothing to decide on, and when time will change it.
 func (e *engine) observe(key adapters.Key, now time.Time) (*decision.Snapshot, time.Time) {
 	kind := e.watchedKind(key)
-	if kind != nil && !e.management.knows(kind) {
-		return nil, time.Time{}
-	}
+	state := e.management.state(kind)
 	// The workers are read first. One that was reachable then had its objects filed already.
 	pools, workers := e.surround.current()
 	s := &decision.Snapshot{
@@ -83,7 +81,7 @@ func (e *engine) observe(key adapters.Key, now time.Time) (*decision.Snapshot, t
 		Holdings: map[string]decision.Holding{},
 	}
 	recheck := e.inventory.fill(s, pools, now)
-	if len(s.Jobs)+len(s.Workloads)+len(s.Holdings) == 0 {
+	if len(s.Jobs)+len(s.Workloads)+len(s.Holdings) == 0 || e.management.state(kind) != state || !complete(s, state) {
 		return nil, time.Time{}
 	}
 

@@ -12,6 +12,9 @@ import (
 )
 
 const (
+	// quietFailures is how often a write may fail before the user is told.
+	quietFailures = 5
+
 	smallUnit     = 20
 	restPerObject = 500 * time.Microsecond
 )
@@ -32,9 +35,11 @@ func (e *engine) next(ctx context.Context) bool {
 	switch {
 	case err == nil:
 		e.queue.Forget(key)
-	case apierrors.IsConflict(err), apierrors.IsNotFound(err), ctx.Err() != nil:
+	case apierrors.IsConflict(err), ctx.Err() != nil:
 		// The watch is about to bring what we did not know.
 		e.queue.AddAfter(key, time.Second)
+	case apierrors.IsNotFound(err) && e.queue.NumRequeues(key) < quietFailures:
+		e.queue.AddRateLimited(key)
 	default:
 		log.FromContext(ctx).Error(err, "Cannot write to the management cluster", "job", key.String())
 		e.queue.AddRateLimited(key)
@@ -62,7 +67,11 @@ func (e *engine) pass(ctx context.Context, key adapters.Key) (size int, err erro
 		}
 	}
 	e.sendAll(ctx, snapshot, plan.Remote)
-	return size, e.takeAll(ctx, snapshot, plan.Local)
+	err = e.takeAll(ctx, snapshot, plan.Local)
+	if err != nil && !apierrors.IsConflict(err) && e.queue.NumRequeues(key) == quietFailures && len(snapshot.Workloads) > 0 {
+		e.notify(snapshot, decision.Notify{Workload: snapshot.Workloads[0], Warning: true, Reason: "WriteFailed", Message: "The dispatcher keeps failing at " + err.Error()})
+	}
+	return size, err
 }
 
 // nominate asks the planner if the plan needs a worker, and reports whether the snapshot has its answer now.

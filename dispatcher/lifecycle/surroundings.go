@@ -69,6 +69,7 @@ func (e *engine) SetWorker(state workers.State) {
 		Reachable: state.Reach == clusters.Reachable,
 		Down:      state.Reach == clusters.Down,
 		Blind:     state.Blind,
+		Missing:   state.Missing,
 		Cordoned:  api.Cordoned(cluster),
 		Draining:  api.Draining(cluster),
 		Leaving:   cluster.DeletionTimestamp != nil,

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/multikueue-dev/dispatcher/api"
 )
 
 const (
@@ -109,7 +111,7 @@ func sizeOf(wl *kueue.Workload) int { return int(wl.Spec.PodSets[0].Count) }
 func offerFor(r Request) *kueue.Workload {
 	wl := r.Workloads[0].DeepCopy()
 	wl.Labels = map[string]string{kueue.MultiKueueOriginLabel: origin}
-	wl.Annotations = map[string]string{SiblingsAnnotation: r.Siblings}
+	wl.Annotations = map[string]string{api.SiblingsAnnotation: r.Siblings}
 	wl.Status = kueue.WorkloadStatus{}
 	return wl
 }

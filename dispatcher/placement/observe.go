@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+	"sigs.k8s.io/kueue/pkg/util/podset"
 
 	"github.com/multikueue-dev/dispatcher/api"
 )
@@ -113,7 +114,7 @@ func (s *state) newRecord(wl *kueue.Workload, now time.Time) *record {
 			leaving: is(kueue.WorkloadEvicted) || wl.DeletionTimestamp != nil,
 		}
 		if r.ours {
-			r.holding.siblings = siblingsKey(wl.Namespace, wl.Annotations[SiblingsAnnotation])
+			r.holding.siblings = siblingsKey(wl.Namespace, wl.Annotations[api.SiblingsAnnotation])
 		}
 		if !r.holding.leaving {
 			r.verdict = reserved
@@ -147,7 +148,7 @@ func usageOf(wl *kueue.Workload) []claim {
 	var claims []claim
 	for _, a := range wl.Status.Admission.PodSetAssignments {
 		var asked, left int64
-		if ps := podSetNamed(wl, a.Name); ps != nil {
+		if ps := podset.FindPodSetByName(wl.Spec.PodSets, a.Name); ps != nil {
 			asked, left = int64(ps.Count), podsLeft(wl, ps)
 		}
 		granted := int64(ptr.Deref(a.Count, int32(asked)))
@@ -162,15 +163,6 @@ func usageOf(wl *kueue.Workload) []claim {
 		}
 	}
 	return claims
-}
-
-func podSetNamed(wl *kueue.Workload, name kueue.PodSetReference) *kueue.PodSet {
-	for i := range wl.Spec.PodSets {
-		if wl.Spec.PodSets[i].Name == name {
-			return &wl.Spec.PodSets[i]
-		}
-	}
-	return nil
 }
 
 // offerOf returns the worker's copy of a management Workload, or nil.

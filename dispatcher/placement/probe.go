@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+	"sigs.k8s.io/kueue/pkg/util/podset"
 )
 
 const (
@@ -81,7 +82,7 @@ func (w *worker) learnIgnored(wl *kueue.Workload) (news bool) {
 }
 
 func requested(wl *kueue.Workload, podSet kueue.PodSetReference) (names []corev1.ResourceName) {
-	if ps := podSetNamed(wl, podSet); ps != nil && podsLeft(wl, ps) > 0 {
+	if ps := podset.FindPodSetByName(wl.Spec.PodSets, podSet); ps != nil && podsLeft(wl, ps) > 0 {
 		for name, quantity := range podRequests(&ps.Template.Spec) {
 			if !quantity.IsZero() {
 				names = append(names, name)

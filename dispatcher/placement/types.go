@@ -4,8 +4,6 @@ import (
 	"time"
 
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
-
-	"github.com/multikueue-dev/dispatcher/api"
 )
 
 // Options configure a Planner.
@@ -114,6 +112,3 @@ const (
 	// ReasonExternal means that an external dispatcher has nominated nobody yet.
 	ReasonExternal Reason = "ExternalDispatcher"
 )
-
-// SiblingsAnnotation holds Request.Siblings on a Workload's copy, so that running siblings count.
-const SiblingsAnnotation = api.Group + "/siblings"

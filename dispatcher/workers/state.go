@@ -20,10 +20,10 @@ type State struct {
 	Reach    clusters.Reach
 	// Cause is why it is not Reachable.
 	Cause error
-	// Unserved holds, by framework, why the worker cannot take that kind. Blind lists those of
-	// them of which it may still have copies.
-	Unserved map[string]string
-	Blind    []string
+	// Unserved holds, by framework, why the worker cannot take that kind. Of those, Blind lists
+	// the ones that it does not let us read, and Missing the ones that it does not serve.
+	Unserved       map[string]string
+	Blind, Missing []string
 	// Namespaces and Queues are nil when the worker does not let us read them, as Hidden says.
 	Namespaces map[string]map[string]string
 	Queues     *clusters.Queues
@@ -46,6 +46,7 @@ func (f *Fleet) look(cluster *kueue.MultiKueueCluster, w *clusters.Worker) State
 			switch state, err := w.Jobs[need.GVR()].State(); state {
 			case cache.Missing:
 				s.Unserved[kind.Framework] = fmt.Sprintf("does not serve %s; install the CRD %s and its operator there", need, need.GVR().GroupResource())
+				s.Missing = append(s.Missing, kind.Framework)
 			case cache.Unreadable:
 				s.Unserved[kind.Framework] = fmt.Sprintf("cannot list %s: %s", need, shortCause(err))
 				s.Blind = append(s.Blind, kind.Framework)

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"os/exec"
 	"path/filepath"
@@ -139,16 +138,22 @@ func coldStart(ctx context.Context, l *load, v *verdicts) error {
 
 // timeCommands times the CLI's listings among that many jobs.
 func timeCommands(ctx context.Context, l *load, v *verdicts, count int, job string) error {
-	for _, command := range []string{"clusters", "jobs", "why job/" + job, "doctor"} {
+	run := func(command string) error {
 		args := append(strings.Fields(command), "--kubeconfig", l.KubeconfigPath(), "--namespace", l.namespace)
-		cmd := exec.CommandContext(ctx, filepath.Join(tools.Checkout(), "bin", "kubectl-multikueue"), args...)
-		cmd.Stdout = io.Discard
+		_, err := tools.Output(exec.CommandContext(ctx, filepath.Join(tools.Checkout(), "bin", "kubectl-multikueue"), args...))
+		return err
+	}
+	// The API server takes a while to notice that an aggregated API is back.
+	if err := waitEvery(ctx, time.Second, "the dispatcher's API", func(context.Context) (bool, error) { return run("clusters") == nil, nil }); err != nil {
+		return err
+	}
+	for _, command := range []string{"clusters", "jobs", "why job/" + job, "doctor"} {
 		began := time.Now()
 		// doctor exits with an error when it has findings.
-		if err := cmd.Run(); err != nil && (command != "doctor" || cmd.ProcessState == nil) {
-			return fmt.Errorf("%s: %w", cmd, err)
+		if err := run(command); err != nil && command != "doctor" {
+			return err
 		}
-		what, took := fmt.Sprintf("kubectl multikueue %s, with %d jobs", args[0], count), time.Since(began).Seconds()
+		what, took := fmt.Sprintf("kubectl multikueue %s, with %d jobs", strings.Fields(command)[0], count), time.Since(began).Seconds()
 		if count <= 5000 {
 			v.atMost(what, took, 1, "s")
 		} else {

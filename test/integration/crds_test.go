@@ -82,8 +82,8 @@ var _ = Describe("A kind", func() {
 		Get(Worker3, job)
 
 		Delete(Management, latecomerCRD())
-		ExpectGone(Worker3, workload)
 		Delete(Management, workload)
+		ExpectGone(Worker3, workload)
 		// No garbage collector knows the kind yet, so none would end the deletion.
 		Eventually(Live(Worker3, job)).Should(WithTransform((*unstructured.Unstructured).GetDeletionTimestamp, Not(BeNil())))
 		Edit(Worker3, job, func(job *unstructured.Unstructured) { job.SetFinalizers(nil) })

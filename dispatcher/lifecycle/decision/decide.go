@@ -30,6 +30,7 @@ func Decide(s *Snapshot, now time.Time) Plan {
 		d.place()
 	case !home.readable:
 		d.awaitReturn(home)
+	case d.stopClock(home):
 	case d.standsOn(home):
 		d.run(home)
 	default:

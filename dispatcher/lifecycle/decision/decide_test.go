@@ -95,6 +95,10 @@ func TestLeaving(t *testing.T) {
 		{"a copy that was suspended for want of its offer is no refusal", when(verified("a"), on("a", func(_ *situation, h *decision.Holding) {
 			h.Offers, h.Jobs[0].Spec = nil, []byte(stoppedCopy)
 		})), then("check Retry: The Workload's copy on a was removed", "event RequeuedFromWorker")},
+		{"a job that owns its Workload in a version that is not served is not missing", when(noCopyOn("a"), unserved("a")),
+			then("record WorkerUnreachable a", "event WorkerUnreachable")},
+		{"one whose CRD is gone is, with nothing to read", when(nothingOn("a"), unserved("a")),
+			then("check Retry: The Workload's copy on a was removed", "event RequeuedFromWorker")},
 		{"a drain waits for its turn", when(draining("a")), nil},
 		{"and then requeues", when(draining("a"), func(s *situation) { s.MayDrain = true }), then("check Retry: a is being drained", "event RequeuedFromWorker")},
 		{"but not a job that may not move", when(neverMoves, draining("a"), func(s *situation) { s.MayDrain = true }), nil},

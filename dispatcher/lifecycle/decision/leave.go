@@ -15,11 +15,6 @@ const returnGrace = 30 * time.Second
 // leave takes the unit off its home, and then off the record.
 func (d *decision) leave(home *site) {
 	d.clearOthers(home)
-	// The worker is back, so another outage has a clock of its own.
-	if i := slices.IndexFunc(d.live, func(wl Workload) bool { return wl.record().State == api.Unreachable }); i >= 0 {
-		d.do(d.placed(d.live[i], home.name, api.Resumed))
-		return
-	}
 	// The cause is told first, since removing the copies removes the evidence.
 	telling := false
 	for _, wl := range d.wanted {
@@ -91,6 +86,26 @@ func (d *decision) awaitReturn(home *site) {
 	if len(assigned) == 0 {
 		d.release(home, api.Lost)
 	}
+}
+
+// stopClock notes that the worker is back, so that another outage has a clock of its own. It
+// reports whether it is at that.
+func (d *decision) stopClock(home *site) (stopping bool) {
+	for _, wl := range d.live {
+		if wl.record().State != api.Unreachable {
+			continue
+		}
+		state := api.Resumed
+		if wl.cluster() != "" && d.movable() {
+			state = api.Assigned
+		}
+		d.do(d.placed(wl, home.name, state))
+		stopping = true
+	}
+	if stopping {
+		d.clearOthers(home)
+	}
+	return stopping
 }
 
 // lostClock returns since when the worker has been unreachable. The clock is on the Workloads,

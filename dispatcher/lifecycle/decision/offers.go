@@ -9,7 +9,6 @@ import (
 
 	"github.com/multikueue-dev/dispatcher/adapters"
 	"github.com/multikueue-dev/dispatcher/api"
-	"github.com/multikueue-dev/dispatcher/dispatcher/placement"
 )
 
 // replacesAnnotation names, as namespace/name, the slice that an elastic job's new slice replaces.
@@ -44,7 +43,7 @@ func (d *decision) keepOffered(wl Workload, s *site) bool {
 func (d *decision) newOffer(wl Workload, s *site) *api.Object {
 	offer := adapters.CopyWorkload(wl.Workload, wl.RawSpec, d.Origin)
 	if siblings := adapters.Siblings(d.jobs[0]); siblings != "" {
-		offer.Annotations[placement.SiblingsAnnotation] = siblings
+		offer.Annotations[api.SiblingsAnnotation] = siblings
 	}
 	// The worker may never have admitted the slice that this one replaced on the management cluster.
 	if slice := d.runningSlice(s); slice != "" && slice != wl.Name {

@@ -114,6 +114,12 @@ func up(worker string) given {
 	return func(s *situation) { s.Workers[worker] = decision.Worker{Reachable: true, ActiveSince: s.now} }
 }
 
+func unserved(worker string) given {
+	return func(s *situation) {
+		s.Workers[worker] = decision.Worker{Reachable: true, Missing: []string{s.Kind.Framework}}
+	}
+}
+
 func draining(worker string) given {
 	return func(s *situation) {
 		s.Workers[worker] = decision.Worker{Reachable: true, Cordoned: true, Draining: true}

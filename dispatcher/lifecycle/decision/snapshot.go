@@ -68,6 +68,8 @@ type Worker struct {
 	Down      bool
 	// Blind holds the frameworks whose copies it does not let us see.
 	Blind []string
+	// Missing holds the frameworks that it does not serve, at least in our version.
+	Missing []string
 	// ActiveSince is when it last became active, and is kept across restarts.
 	ActiveSince time.Time
 	Cordoned    bool

@@ -86,6 +86,13 @@ func (d *decision) surveySite(name string) *site {
 	worker, exists := d.Workers[name]
 	s := &site{name: name, Worker: worker, Holding: d.Holdings[name], offers: map[string]*kueue.Workload{}, copies: map[string]*api.Object{}}
 	blind := d.Kind != nil && slices.Contains(worker.Blind, d.Kind.Framework)
+	if d.Kind != nil && slices.Contains(worker.Missing, d.Kind.Framework) {
+		// There is nothing to read, but a job that still owns its Workload lives on in another version.
+		s.Verified = true
+		blind = blind || slices.ContainsFunc(s.Offers, func(offer *kueue.Workload) bool {
+			return len(offer.OwnerReferences) > 0 && offer.DeletionTimestamp == nil && !finished(offer)
+		})
+	}
 	s.readable = worker.Reachable && !blind
 	s.Down = worker.Down || !exists || worker.Reachable && blind
 
