@@ -57,6 +57,17 @@ var _ = Describe("Conformance", func() {
 		Expect(all.failures()).To(BeEmpty())
 	})
 
+	It("starts each kind by itself", Timed, func() {
+		allowJAXJobCopies(Worker1)
+		tenant := NewTenant(On(Worker1, Plenty))
+		for _, row := range kindRows {
+			k, began := &kindTrial{kindRow: row}, time.Now()
+			k.submit(tenant)
+			Eventually(InterceptGomegaFailure).WithArguments(func() { k.expectStarted(Worker1) }).WithPolling(50*time.Millisecond).Should(Succeed(), k.name)
+			Took("until the Pods of "+k.name+" run", time.Since(began), 10*time.Second)
+		}
+	})
+
 	It("brings back that a worker's KubeRay finds a RayJob invalid, and frees its quota", func() {
 		tenant := NewTenant(On(Worker1, Plenty))
 		job := tenant.RayJob("invalid")
