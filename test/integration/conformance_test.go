@@ -8,6 +8,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -64,8 +65,10 @@ var _ = Describe("Conformance", func() {
 			k, began := &kindTrial{kindRow: row}, time.Now()
 			k.submit(tenant)
 			Eventually(InterceptGomegaFailure).WithArguments(func() { k.expectStarted(Worker1) }).WithPolling(50*time.Millisecond).Should(Succeed(), k.name)
-			Took("until the Pods of "+k.name+" run", time.Since(began), 10*time.Second)
+			Took("start of "+k.name, time.Since(began), 10*time.Second)
 		}
+		// Until its Workload is deleted, Kueue waits for replacements of a group's deleted Pods.
+		Delete(Management, &kueue.Workload{ObjectMeta: metav1.ObjectMeta{Namespace: tenant.Namespace, Name: "podgroup"}})
 	})
 
 	It("brings back that a worker's KubeRay finds a RayJob invalid, and frees its quota", func() {
