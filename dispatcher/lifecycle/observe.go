@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -183,5 +184,10 @@ func checkOf(wl *kueue.Workload, pools map[string]placement.Pool) (kueue.Admissi
 			return check, true
 		}
 	}
-	return kueue.AdmissionCheckState{State: kueue.CheckStateReady}, decision.WorkerOf(wl) != ""
+	// An elastic job's next slice can inherit its worker before it has the check, or an offer.
+	state := kueue.CheckStatePending
+	if meta.IsStatusConditionTrue(wl.Status.Conditions, kueue.WorkloadAdmitted) {
+		state = kueue.CheckStateReady
+	}
+	return kueue.AdmissionCheckState{State: state}, decision.WorkerOf(wl) != ""
 }

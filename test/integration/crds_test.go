@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -84,9 +85,15 @@ var _ = Describe("A kind", func() {
 		Delete(Management, latecomerCRD())
 		Delete(Management, workload)
 		ExpectGone(Worker3, workload)
-		// No garbage collector knows the kind yet, so none would end the deletion.
-		Eventually(Live(Worker3, job)).Should(WithTransform((*unstructured.Unstructured).GetDeletionTimestamp, Not(BeNil())))
-		Edit(Worker3, job, func(job *unstructured.Unstructured) { job.SetFinalizers(nil) })
+		// The garbage collector may not know the kind yet, and then would not end the deletion.
+		Eventually(func() error {
+			running, err := Live(Worker3, job)()
+			if err == nil && running.GetDeletionTimestamp() != nil {
+				running.SetFinalizers(nil)
+				_ = Worker3.Update(Ctx, running)
+			}
+			return err
+		}).Should(MatchError(apierrors.IsNotFound, "not found"))
 		Delete(Worker3, latecomerCRD())
 		expectLacks(Worker3, "late.example.com/v1 Latecomer")
 		ExpectSucceeded(Submit(tenant.Job("still-served")))

@@ -56,7 +56,7 @@ type Workload struct {
 	*kueue.Workload
 	// RawSpec and RawStatus keep the fields that this build does not know.
 	RawSpec, RawStatus json.RawMessage
-	// Check is the MultiKueue check. It has no name if it was taken off a running Workload.
+	// Check is the MultiKueue check. It has no name if a Workload that names a worker lacks it.
 	Check kueue.AdmissionCheckState
 }
 
