@@ -52,7 +52,10 @@ func (b *backlogRun) workloads(g Gomega, cluster *sandbox.Cluster) []kueue.Workl
 	return list.Items
 }
 
-// rest waits until no waiting job fits anywhere, except on one worker that keeps its room for a
+// mostHeld is what the jobs that hold room may need together: a fifth of the largest fleet here.
+const mostHeld = 8
+
+// rest waits until no waiting job fits anywhere, except on workers that keep their room for a
 // larger job. It returns how much quota is used.
 func (b *backlogRun) rest() (used int) {
 	GinkgoHelper()
@@ -80,25 +83,27 @@ func (b *backlogRun) rest() (used int) {
 			g.Expect(job.reserved || reserved+job.size-b.below(job, "") > b.managementQuota).To(BeTrue(), "%s should get the management cluster's quota", job.Name)
 		}
 
-		holds := 0
+		held := 0
 		used = 0
 		for _, worker := range b.tenant.Workers {
-			free, parked := b.quota[worker.Name], 0
+			free := b.quota[worker.Name]
+			var parked []int
 			for _, offer := range b.workloads(g, worker) {
 				switch job := byWorkload[offer.Name]; {
 				case meta.IsStatusConditionTrue(offer.Status.Conditions, kueue.WorkloadFinished):
 				case offer.Status.Admission != nil:
 					free -= job.size
 				default:
-					parked++
+					parked = append(parked, job.size)
 					g.Expect(job.size).To(BeNumerically(">", b.quota[worker.Name]-onWorker[worker.Name]+b.below(job, worker.Name)), "%s should be admitted on %s", job.Name, worker)
 				}
 			}
 			g.Expect(b.quota[worker.Name]-free).To(Equal(onWorker[worker.Name]), "the usage on %s", worker)
-			g.Expect(parked).To(BeNumerically("<=", 2), "offers queued on %s", worker)
+			g.Expect(len(parked)).To(BeNumerically("<=", 2), "offers queued on %s", worker)
 			if i := slices.IndexFunc(b.waiting(), func(j *backlogJob) bool { return j.reserved && j.size <= free+b.below(j, worker.Name) }); i >= 0 {
-				holds++
-				g.Expect(parked > 0 && holds == 1).To(BeTrue(), "%s fits on %s", b.waiting()[i].Name, worker)
+				g.Expect(parked).NotTo(BeEmpty(), "%s fits on %s", b.waiting()[i].Name, worker)
+				held += slices.Min(parked)
+				g.Expect(held).To(BeNumerically("<=", mostHeld), "what the jobs that hold room need")
 			}
 			used += onWorker[worker.Name]
 		}
