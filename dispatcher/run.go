@@ -26,6 +26,7 @@ import (
 	"github.com/multikueue-dev/dispatcher/dispatcher/clusterapi"
 	"github.com/multikueue-dev/dispatcher/dispatcher/lifecycle"
 	"github.com/multikueue-dev/dispatcher/dispatcher/metrics"
+	"github.com/multikueue-dev/dispatcher/dispatcher/mirror"
 	"github.com/multikueue-dev/dispatcher/dispatcher/quota"
 	"github.com/multikueue-dev/dispatcher/dispatcher/webhooks"
 )
@@ -95,7 +96,11 @@ func setup(ctx context.Context, mgr manager.Manager, o Options) error {
 	if err != nil {
 		return err
 	}
-	if err := webhooks.Setup(ctx, mgr, server, o.Config, o.Kinds); err != nil {
+	workloads, err := mirror.Setup(mgr)
+	if err != nil {
+		return err
+	}
+	if err := webhooks.Setup(ctx, mgr, server, o.Config, o.Kinds, workloads); err != nil {
 		return err
 	}
 	profiles, err := clusters.SetupProfiles(mgr, o.Config)
@@ -103,7 +108,7 @@ func setup(ctx context.Context, mgr manager.Manager, o Options) error {
 		return err
 	}
 	sources := clusters.Sources{clusters.Kubeconfigs{Secrets: mgr.GetClient(), Namespace: o.Config.Namespace}, profiles}
-	fleet, err := lifecycle.Setup(mgr, o.Config, o.Kinds, sources, gate)
+	fleet, err := lifecycle.Setup(mgr, o.Config, o.Kinds, workloads, sources, gate)
 	if err != nil {
 		return err
 	}
@@ -111,7 +116,7 @@ func setup(ctx context.Context, mgr manager.Manager, o Options) error {
 		clusterapi.Setup(mgr, o.Config, sources, gate.Open),
 		quota.Setup(mgr, o.Config, fleet, gate.Open),
 		adoption.Setup(mgr, server, o.Config.ServiceAdoption, o.Kinds, o.Namespace),
-		apiserver.Setup(mgr, server, o.Config, o.Kinds, sources),
+		apiserver.Setup(mgr, server, o.Config, o.Kinds, workloads, sources),
 		metrics.ReportDispatching(gate.Open),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		// A standby is ready too: it serves the webhooks.

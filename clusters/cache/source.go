@@ -2,9 +2,11 @@ package cache
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"io"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -60,13 +62,13 @@ func (r source[T, P]) WatchWithContext(ctx context.Context, opts metav1.ListOpti
 		return nil, err
 	}
 	reporter := apierrors.NewClientErrorReporter(500, "GET", "WatchDecoding")
-	return watch.NewStreamWatcher(&events[T, P]{r.store, body, json.NewDecoder(body)}, reporter), nil
+	return watch.NewStreamWatcher(&events[T, P]{r.store, body, jsontext.NewDecoder(body, decoding)}, reporter), nil
 }
 
 type events[T any, P Pointer[T]] struct {
 	store   *Store[T, P]
 	body    io.Closer
-	decoder *json.Decoder
+	decoder *jsontext.Decoder
 }
 
 func (e *events[T, P]) Close() { _ = e.body.Close() }
@@ -74,17 +76,20 @@ func (e *events[T, P]) Close() { _ = e.body.Close() }
 func (e *events[T, P]) Decode() (watch.EventType, runtime.Object, error) {
 	var event struct {
 		Type   watch.EventType `json:"type"`
-		Object json.RawMessage `json:"object"`
+		Object jsontext.Value  `json:"object"`
 	}
-	if err := e.decoder.Decode(&event); err != nil {
+	if err := json.UnmarshalDecode(e.decoder, &event); errors.Is(err, io.ErrUnexpectedEOF) {
+		// Only unwrapped is it taken for a cut connection, after which a watch resumes without a list.
+		return "", nil, io.ErrUnexpectedEOF
+	} else if err != nil {
 		return "", nil, err
 	}
 	if event.Type == watch.Error {
 		status := &metav1.Status{}
-		return event.Type, status, json.Unmarshal(event.Object, status)
+		return event.Type, status, Unmarshal(event.Object, status)
 	}
 	o := P(new(T))
-	err := json.Unmarshal(event.Object, o)
+	err := Unmarshal(event.Object, o)
 	return event.Type, e.store.trim(o), err
 }
 
@@ -101,5 +106,5 @@ func decode(result rest.Result, into any) error {
 		return err
 	}
 	body, _ := result.Raw()
-	return json.Unmarshal(body, into)
+	return json.Unmarshal(body, into, decoding)
 }

@@ -41,6 +41,8 @@ type Store[T any, P Pointer[T]] struct {
 	mu     sync.Mutex
 	client rest.Interface
 	items  map[types.NamespacedName]P
+	// followers are each an OnChange.
+	followers []func(before, after *T)
 	// seen is the resource version up to which the watch has delivered everything.
 	seen string
 	// written holds what entered by a write since the current list began.
@@ -51,7 +53,21 @@ type Store[T any, P Pointer[T]] struct {
 
 // New returns an empty store, which Run fills.
 func New[T any, P Pointer[T]](opts Options[T]) *Store[T, P] {
-	return &Store[T, P]{opts: opts, items: map[types.NamespacedName]P{}}
+	s := &Store[T, P]{opts: opts, items: map[types.NamespacedName]P{}}
+	if opts.OnChange != nil {
+		s.Follow(opts.OnChange)
+	}
+	return s
+}
+
+// Follow adds an OnChange, which first hears of every object that is there already.
+func (s *Store[T, P]) Follow(onChange func(before, after *T)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, o := range s.items {
+		onChange(nil, o)
+	}
+	s.followers = append(s.followers, onChange)
 }
 
 // List returns every object, in no order.
@@ -85,14 +101,15 @@ func (s *Store[T, P]) set(key types.NamespacedName, after P) {
 	default:
 		delete(s.items, key)
 	}
-	if s.opts.OnChange == nil {
-		return
+	replaced := before != nil && after != nil && before.GetUID() != after.GetUID()
+	for _, onChange := range s.followers {
+		if replaced {
+			onChange(before, nil)
+			onChange(nil, after)
+		} else {
+			onChange(before, after)
+		}
 	}
-	if before != nil && after != nil && before.GetUID() != after.GetUID() {
-		s.opts.OnChange(before, nil)
-		before = nil
-	}
-	s.opts.OnChange(before, after)
 }
 
 func (s *Store[T, P]) outdates(o P) bool {

@@ -114,3 +114,12 @@ func (a *access) allows(ctx context.Context, p permission, namespace, name strin
 	}
 	return decision == authorizer.DecisionAllow, nil
 }
+
+type onEveryReplica func(context.Context)
+
+func (onEveryReplica) NeedLeaderElection() bool { return false }
+
+func (run onEveryReplica) Start(ctx context.Context) error {
+	run(ctx)
+	return nil
+}

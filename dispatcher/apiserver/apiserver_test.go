@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/multikueue-dev/dispatcher/api/v1alpha1"
+	"github.com/multikueue-dev/dispatcher/dispatcher/mirror"
 )
 
 func decode[T any](t *testing.T, format string, args ...any) *T {
@@ -29,10 +30,12 @@ func decode[T any](t *testing.T, format string, args ...any) *T {
 	return value
 }
 
-func workloadOfTrain(t *testing.T, name, rest string) *workload {
-	wl := decode[workload](t, "{metadata: {namespace: ns, name: %s, uid: %[1]s, ownerReferences: [{apiVersion: batch/v1, kind: Job, name: train, uid: job}]}, %s}", name, rest)
-	trim(wl)
-	return wl
+func workloadOfTrain(t *testing.T, name, rest string) *mirror.Workload {
+	return decode[mirror.Workload](t, "{metadata: {namespace: ns, name: %s, uid: %[1]s, ownerReferences: [{apiVersion: batch/v1, kind: Job, name: train, uid: job}]}, %s}", name, rest)
+}
+
+func jobOfTrain(t *testing.T, rest string) job {
+	return job{workloadOf(&workloadOfTrain(t, "a", rest).Workload)}
 }
 
 const (
@@ -57,7 +60,7 @@ func TestStates(t *testing.T) {
 		`status: {clusterName: w, conditions: [` + admitted + `, ` + succeeded + `]}`:                                                      "Succeeded|w|",
 		`status: {conditions: [{type: Finished, status: "True", reason: OutOfSync, message: changed}]}`:                                    "Failed||changed",
 	} {
-		d := job{workloadOfTrain(t, "a", rest)}.summary()
+		d := jobOfTrain(t, rest).summary()
 		if got := fmt.Sprintf("%s|%s|%s", d.State, d.Cluster, d.Message); got != want {
 			t.Errorf("%s: got %s, want %s", rest, got, want)
 		}
@@ -65,7 +68,7 @@ func TestStates(t *testing.T) {
 }
 
 func TestAJobOfSeveralWorkloadsIsListedOnce(t *testing.T) {
-	g, x := NewWithT(t), newJobIndex()
+	g, x := NewWithT(t), newJobIndex(nil)
 	replaced := workloadOfTrain(t, "a", `status: {conditions: [{type: Finished, status: "True", reason: WorkloadSliceReplaced}]}`)
 	running, ended := workloadOfTrain(t, "b", `status: {conditions: [`+admitted+`]}`), workloadOfTrain(t, "b", `status: {conditions: [`+succeeded+`]}`)
 	x.file(nil, replaced)
@@ -90,7 +93,7 @@ func TestReasons(t *testing.T) {
 		`Waiting for a worker: AdmissionCheck "c" has no workers; list some`:                                      "[]",
 		"another check: waits": "[]",
 	} {
-		if got := fmt.Sprint(workloadOfTrain(t, "a", fmt.Sprintf("status: {admissionChecks: [{message: %q}]}", message)).reasons()); got != want {
+		if got := fmt.Sprint(jobOfTrain(t, fmt.Sprintf("status: {admissionChecks: [{message: %q}]}", message))[0].reasons()); got != want {
 			t.Errorf("%s: got %s, want %s", message, got, want)
 		}
 	}
@@ -108,7 +111,7 @@ func TestOnlyOurCopyOfThisVeryJobCounts(t *testing.T) {
 		"name: train, annotations: {multikueue.dev/main-job-uid: job}":                                                           false,
 	} {
 		candidate := decode[metav1.ObjectMeta](t, "{uid: copy, %s}", meta)
-		copies := job{workloadOfTrain(t, "a", "status: {}")}.copies([]*metav1.ObjectMeta{candidate}, map[string]types.UID{"train": "job"}, "us")
+		copies := jobOfTrain(t, "status: {}").copies([]*metav1.ObjectMeta{candidate}, map[string]types.UID{"train": "job"}, "us")
 		if copies.Has("copy") != want {
 			t.Errorf("%s: want %t", meta, want)
 		}

@@ -12,22 +12,17 @@ import (
 
 	"github.com/multikueue-dev/dispatcher/adapters"
 	"github.com/multikueue-dev/dispatcher/clusters/cache"
+	"github.com/multikueue-dev/dispatcher/dispatcher/mirror"
 )
 
-// workload is a management Workload without its Pod templates, which are never decoded.
+// workload is a management Workload, and the unit that it belongs to.
 type workload struct {
-	kueue.Workload
-	Spec struct {
-		QueueName string `json:"queueName"`
-		Active    *bool  `json:"active"`
-	} `json:"spec"`
-
+	*kueue.Workload
 	key adapters.Key
 }
 
-func trim(wl *workload) {
-	wl.key = adapters.KeyOfWorkload(&wl.Workload)
-	wl.Labels, wl.Annotations, wl.Status.Admission, wl.Status.ResourceRequests = nil, nil, nil, nil
+func workloadOf(wl *kueue.Workload) *workload {
+	return &workload{Workload: wl, key: adapters.KeyOfWorkload(wl)}
 }
 
 // job is the Workloads of one unit of dispatch. It is never empty, and never changed.
@@ -35,28 +30,26 @@ type job []*workload
 
 // jobIndex has every job of the management cluster, by the name of its Dispatch.
 type jobIndex struct {
-	store *cache.Store[workload, *workload]
+	mirror *mirror.Workloads
 
 	mu    sync.RWMutex
 	jobs  map[types.NamespacedName]job
 	byUID map[types.UID]*workload
 }
 
-func newJobIndex() *jobIndex {
-	x := &jobIndex{jobs: map[types.NamespacedName]job{}, byUID: map[types.UID]*workload{}}
-	x.store = cache.New(cache.Options[workload]{Resource: kueue.SchemeGroupVersion.WithResource("workloads"), Trim: trim, OnChange: x.file})
-	return x
+func newJobIndex(workloads *mirror.Workloads) *jobIndex {
+	return &jobIndex{mirror: workloads, jobs: map[types.NamespacedName]job{}, byUID: map[types.UID]*workload{}}
 }
 
 func (wl *workload) dispatchName() types.NamespacedName {
 	return types.NamespacedName{Namespace: wl.Namespace, Name: wl.key.Job().DispatchName()}
 }
 
-func (x *jobIndex) file(before, after *workload) {
+func (x *jobIndex) file(before, after *mirror.Workload) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if before != nil {
-		name := before.dispatchName()
+		name := workloadOf(&before.Workload).dispatchName()
 		delete(x.byUID, before.UID)
 		x.jobs[name] = slices.DeleteFunc(slices.Clone(x.jobs[name]), func(wl *workload) bool { return wl.UID == before.UID })
 		if len(x.jobs[name]) == 0 {
@@ -64,15 +57,16 @@ func (x *jobIndex) file(before, after *workload) {
 		}
 	}
 	if after != nil {
-		name := after.dispatchName()
-		x.byUID[after.UID] = after
-		x.jobs[name] = append(slices.Clip(x.jobs[name]), after)
+		wl := workloadOf(&after.Workload)
+		name := wl.dispatchName()
+		x.byUID[wl.UID] = wl
+		x.jobs[name] = append(slices.Clip(x.jobs[name]), wl)
 	}
 }
 
 // ready keeps a mirror that is still filling from passing for an empty cluster.
 func (x *jobIndex) ready() error {
-	if state, _ := x.store.State(); state != cache.Synced {
+	if state, _ := x.mirror.State(); state != cache.Synced {
 		return apierrors.NewTooManyRequests("the dispatcher has not read the management cluster's Workloads yet", 1)
 	}
 	return nil

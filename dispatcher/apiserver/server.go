@@ -1,13 +1,12 @@
 // Package apiserver serves the API in api/v1alpha1, so that people who can reach only the
 // management cluster see their jobs, Pods and logs on the workers.
 //
-// It is a few handlers on the webhook server, on every replica. Listings come from a slim mirror
+// It is a few handlers on the webhook server, on every replica. Listings come from the mirror
 // of the Workloads, since the API server takes seconds to send thousands of whole ones. Workers
 // are read on demand, over connections that dispatching does not use.
 package apiserver
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,9 +23,9 @@ import (
 	"github.com/multikueue-dev/dispatcher/adapters"
 	"github.com/multikueue-dev/dispatcher/api/v1alpha1"
 	"github.com/multikueue-dev/dispatcher/clusters"
-	"github.com/multikueue-dev/dispatcher/clusters/cache"
 	"github.com/multikueue-dev/dispatcher/config"
 	"github.com/multikueue-dev/dispatcher/config/chart"
+	"github.com/multikueue-dev/dispatcher/dispatcher/mirror"
 )
 
 var root = "/apis/" + v1alpha1.GroupVersion.String()
@@ -44,7 +43,7 @@ type server struct {
 }
 
 // Setup serves the API on a webhook server that has the option AskForClientCertificate.
-func Setup(mgr manager.Manager, hooks webhook.Server, cfg *config.Configuration, kinds *adapters.Set, sources clusters.Source) error {
+func Setup(mgr manager.Manager, hooks webhook.Server, cfg *config.Configuration, kinds *adapters.Set, workloads *mirror.Workloads, sources clusters.Source) error {
 	children, err := chart.Children()
 	if err != nil {
 		return err
@@ -53,29 +52,17 @@ func Setup(mgr manager.Manager, hooks webhook.Server, cfg *config.Configuration,
 	if err != nil {
 		return err
 	}
-	management, err := cache.NewClient(mgr.GetConfig(), mgr.GetHTTPClient())
-	if err != nil {
-		return err
-	}
 	s := &server{
 		config: cfg, kinds: kinds, children: children, sources: sources,
-		cached: mgr.GetClient(), live: mgr.GetAPIReader(), jobs: newJobIndex(), access: access,
+		cached: mgr.GetClient(), live: mgr.GetAPIReader(), jobs: newJobIndex(workloads), access: access,
 		reads: semaphore.NewWeighted(readsAtOnce),
 	}
+	workloads.Follow(s.jobs.file)
 	routes := s.routes()
 	hooks.Register("/apis/", routes)
 	hooks.Register("/openapi/", routes)
 	// The aggregator asks here first, and must get no redirect.
 	hooks.Register("/apis", routes)
-	return mgr.Add(onEveryReplica(func(ctx context.Context) { s.jobs.store.Run(ctx, management) }))
-}
-
-type onEveryReplica func(context.Context)
-
-func (onEveryReplica) NeedLeaderElection() bool { return false }
-
-func (run onEveryReplica) Start(ctx context.Context) error {
-	run(ctx)
 	return nil
 }
 

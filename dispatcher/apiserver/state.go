@@ -42,7 +42,7 @@ func (wl *workload) replaced() int {
 func (j job) summary() v1alpha1.Dispatch {
 	lead := j.lead()
 	first := slices.MinFunc(j, func(a, b *workload) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	d := v1alpha1.Dispatch{TypeMeta: dispatchType, Job: lead.key.Job(), Queue: lead.Spec.QueueName, Cluster: decision.WorkerOf(&lead.Workload)}
+	d := v1alpha1.Dispatch{TypeMeta: dispatchType, Job: lead.key.Job(), Queue: string(lead.Spec.QueueName), Cluster: decision.WorkerOf(lead.Workload)}
 	d.ObjectMeta = metav1.ObjectMeta{Namespace: lead.Namespace, Name: d.Job.DispatchName(), CreationTimestamp: first.CreationTimestamp}
 	d.State, d.Message = lead.state()
 	return d
@@ -72,9 +72,9 @@ func (wl *workload) state() (state v1alpha1.State, why string) {
 		return v1alpha1.Succeeded, end.Message
 	case end != nil:
 		return v1alpha1.Failed, end.Message
-	case api.PlacementOf(&wl.Workload).State == api.Unreachable:
+	case api.PlacementOf(wl.Workload).State == api.Unreachable:
 		return v1alpha1.Unreachable, wl.message(api.PlacedCondition, metav1.ConditionUnknown)
-	case evicted && (reserved || decision.WorkerOf(&wl.Workload) != ""):
+	case evicted && (reserved || decision.WorkerOf(wl.Workload) != ""):
 		return v1alpha1.Stopping, wl.message(kueue.WorkloadEvicted, metav1.ConditionTrue)
 	case !ptr.Deref(wl.Spec.Active, true):
 		return v1alpha1.Deactivated, wl.message(kueue.WorkloadEvicted, metav1.ConditionTrue)
@@ -102,7 +102,7 @@ func (wl *workload) openChecks() string {
 
 // timeline tells what the conditions record, which is the last time that each thing happened.
 func (wl *workload) timeline() []v1alpha1.Step {
-	steps := []v1alpha1.Step{{Time: wl.CreationTimestamp, What: "Submitted", Message: "To the LocalQueue " + wl.Spec.QueueName}}
+	steps := []v1alpha1.Step{{Time: wl.CreationTimestamp, What: "Submitted", Message: "To the LocalQueue " + string(wl.Spec.QueueName)}}
 	// Times are cut to the second, so ties are told in the order in which things happen.
 	for _, told := range []string{
 		api.PreemptedCondition, kueue.WorkloadEvicted, kueue.WorkloadQuotaReserved, api.PlacedCondition,
@@ -111,7 +111,7 @@ func (wl *workload) timeline() []v1alpha1.Step {
 		c := meta.FindStatusCondition(wl.Status.Conditions, told)
 		switch {
 		case c == nil:
-		case told == api.PlacedCondition && (c.Reason != string(api.Assigned) || decision.WorkerOf(&wl.Workload) != ""):
+		case told == api.PlacedCondition && (c.Reason != string(api.Assigned) || decision.WorkerOf(wl.Workload) != ""):
 			steps = append(steps, v1alpha1.Step{Time: c.LastTransitionTime, What: c.Reason, Message: c.Message})
 		case told != api.PlacedCondition && c.Status == metav1.ConditionTrue:
 			steps = append(steps, v1alpha1.Step{Time: c.LastTransitionTime, What: strings.TrimPrefix(told, api.Group+"/"), Message: c.Message})

@@ -6,14 +6,15 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	"sigs.k8s.io/kueue/pkg/controller/constants"
 
 	"github.com/multikueue-dev/dispatcher/adapters"
 	"github.com/multikueue-dev/dispatcher/api"
 	"github.com/multikueue-dev/dispatcher/dispatcher/lifecycle/decision"
+	"github.com/multikueue-dev/dispatcher/dispatcher/mirror"
 	"github.com/multikueue-dev/dispatcher/dispatcher/preemption"
 )
 
@@ -32,7 +33,7 @@ type inventory struct {
 
 type unit struct {
 	objects
-	workloads map[string]*workload
+	workloads map[string]*mirror.Workload
 	sites     map[string]*site
 	// waitingSince is when the unit last began to need a worker.
 	waitingSince time.Time
@@ -50,10 +51,6 @@ func newInventory(wake func(adapters.Key)) *inventory {
 		owners: map[types.NamespacedName]adapters.Key{},
 		offers: map[types.NamespacedName]map[string]*kueue.Workload{},
 	}
-}
-
-func nameOf(o metav1.Object) types.NamespacedName {
-	return types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()}
 }
 
 // put stores a value in a map that may not exist yet. Nil removes the key.
@@ -92,10 +89,10 @@ func (inv *inventory) keyOfOffer(name types.NamespacedName) adapters.Key {
 	return adapters.OwnerlessKey(name.Namespace, name.Name)
 }
 
-func (inv *inventory) fileWorkload(before, after *workload) {
+func (inv *inventory) fileWorkload(before, after *mirror.Workload) {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
-	name := nameOf(cmp.Or(after, before))
+	name := client.ObjectKeyFromObject(cmp.Or(after, before))
 	if key, ok := inv.owners[name]; ok {
 		delete(inv.unit(key).workloads, name.Name)
 		delete(inv.owners, name)

@@ -2,13 +2,10 @@ package lifecycle
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/multikueue-dev/dispatcher/adapters"
 	"github.com/multikueue-dev/dispatcher/api"
@@ -16,48 +13,17 @@ import (
 	"github.com/multikueue-dev/dispatcher/clusters/cache"
 	"github.com/multikueue-dev/dispatcher/dispatcher/lifecycle/decision"
 	"github.com/multikueue-dev/dispatcher/dispatcher/metrics"
+	"github.com/multikueue-dev/dispatcher/dispatcher/mirror"
 )
-
-// workload is a management Workload, with its spec and status also as they came. Both are
-// written on whole, and a newer Kueue may have fields in them that this build would drop.
-type workload struct {
-	kueue.Workload
-	spec, status json.RawMessage
-}
-
-func (w *workload) UnmarshalJSON(data []byte) error {
-	var raw api.Object
-	if err := json.Unmarshal(data, &raw); err != nil {
-		return err
-	}
-	w.ObjectMeta = raw.ObjectMeta
-	if len(raw.Status) > 0 {
-		if err := json.Unmarshal(raw.Status, &w.Status); err != nil {
-			return err
-		}
-	}
-	// Most Workloads are finished ones, whose spec is of no more use.
-	if len(raw.Spec) == 0 || meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadFinished) {
-		return nil
-	}
-	w.spec, w.status = raw.Spec, raw.Status
-	return json.Unmarshal(raw.Spec, &w.Spec)
-}
 
 // management mirrors the management cluster's Workloads and jobs.
 type management struct {
-	workloads *cache.Store[workload, *workload]
+	workloads *mirror.Workloads
 	jobs      map[*adapters.Kind]*clusters.JobStore
 }
 
-func (e *engine) newManagement() management {
-	m := management{
-		workloads: cache.New(cache.Options[workload]{
-			Resource: kueue.SchemeGroupVersion.WithResource("workloads"),
-			OnChange: e.inventory.fileWorkload,
-		}),
-		jobs: map[*adapters.Kind]*clusters.JobStore{},
-	}
+func (e *engine) newManagement(workloads *mirror.Workloads) management {
+	m := management{workloads: workloads, jobs: map[*adapters.Kind]*clusters.JobStore{}}
 	for _, kind := range e.kinds.Watched() {
 		m.jobs[kind] = cache.New(cache.Options[api.Object]{
 			Resource: kind.GVR(),
@@ -87,7 +53,6 @@ func reportKind(kind *adapters.Kind, store *clusters.JobStore) {
 }
 
 func (m management) run(ctx context.Context, client rest.Interface) {
-	go m.workloads.Run(ctx, client)
 	for _, store := range m.jobs {
 		go store.Run(ctx, client)
 	}
@@ -100,8 +65,7 @@ func (m management) listed() bool {
 			return false
 		}
 	}
-	state, _ := m.workloads.State()
-	return state == cache.Synced
+	return m.workloads.Current()
 }
 
 // state is that of a kind's mirror. A kind that is not watched has no jobs to miss.

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/multikueue-dev/dispatcher/adapters"
@@ -29,7 +30,7 @@ func (e *engine) WorkloadChanged(worker string, before, after *kueue.Workload) {
 		return wl
 	}
 	if offer := cmp.Or(ours(after), ours(before)); offer != nil {
-		e.inventory.fileOffer(worker, nameOf(offer), ours(after))
+		e.inventory.fileOffer(worker, client.ObjectKeyFromObject(offer), ours(after))
 	}
 }
 
@@ -136,7 +137,7 @@ func (inv *inventory) fill(s *decision.Snapshot, pools map[string]placement.Pool
 	for _, wl := range byName(u.workloads) {
 		names = append(names, wl.Name)
 		if check, ok := checkOf(&wl.Workload, pools); ok {
-			s.Workloads = append(s.Workloads, decision.Workload{Workload: &wl.Workload, RawSpec: wl.spec, RawStatus: wl.status, Check: check})
+			s.Workloads = append(s.Workloads, decision.Workload{Workload: &wl.Workload, RawSpec: wl.RawSpec, RawStatus: wl.RawStatus, Check: check})
 			s.Pool = pools[string(check.Name)].Workers
 		}
 	}

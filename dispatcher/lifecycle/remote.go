@@ -113,7 +113,7 @@ func (inv *inventory) has(key adapters.Key, step decision.RemoteStep) bool {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
 	if step.Offer {
-		return inv.offers[nameOf(step.Object)][step.Worker] != nil
+		return inv.offers[types.NamespacedName{Namespace: key.Namespace, Name: step.Object.GetName()}][step.Worker] != nil
 	}
 	return inv.unit(key).site(step.Worker).jobs[step.Object.GetName()] != nil
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/multikueue-dev/dispatcher/clusters/cache"
 	"github.com/multikueue-dev/dispatcher/config"
 	"github.com/multikueue-dev/dispatcher/dispatcher/metrics"
+	"github.com/multikueue-dev/dispatcher/dispatcher/mirror"
 	"github.com/multikueue-dev/dispatcher/dispatcher/placement"
 	"github.com/multikueue-dev/dispatcher/dispatcher/preemption"
 	"github.com/multikueue-dev/dispatcher/dispatcher/workers"
@@ -57,7 +58,7 @@ type engine struct {
 }
 
 // Setup adds the life cycle, and the connections to the workers, to the manager.
-func Setup(mgr manager.Manager, cfg *config.Configuration, kinds *adapters.Set, sources clusters.Source, gate Gate) (*workers.Fleet, error) {
+func Setup(mgr manager.Manager, cfg *config.Configuration, kinds *adapters.Set, workloads *mirror.Workloads, sources clusters.Source, gate Gate) (*workers.Fleet, error) {
 	client, err := cache.NewClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return nil, err
@@ -73,7 +74,7 @@ func Setup(mgr manager.Manager, cfg *config.Configuration, kinds *adapters.Set, 
 			workqueue.TypedRateLimitingQueueConfig[adapters.Key]{Name: "lifecycle"}),
 	}
 	e.inventory = newInventory(e.queue.Add)
-	e.management = e.newManagement()
+	e.management = e.newManagement(workloads)
 	e.preemptors = preemption.NewDirectory(e.cfg.Origin, e.inventory.identity)
 	e.turns = newTurns(e.cfg.DrainJobsPerSecond, e.queue.Add)
 	e.planner = placement.New(placement.Options{
@@ -106,6 +107,7 @@ func Setup(mgr manager.Manager, cfg *config.Configuration, kinds *adapters.Set, 
 func (e *engine) Start(ctx context.Context) error {
 	ctx = log.IntoContext(ctx, log.Log.WithName("lifecycle"))
 	context.AfterFunc(ctx, e.queue.ShutDown)
+	e.management.workloads.Follow(e.inventory.fileWorkload)
 	e.management.run(ctx, e.client)
 	// What is absent is taken for deleted, so nothing is decided before everything has been read.
 	if !poll(ctx, func() bool { return e.management.listed() && e.surround.poolsKnown() }) ||

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
 
@@ -72,7 +73,7 @@ func (s *state) submit(r Request, now time.Time) Nomination {
 		j.rank = rank{priority: priorityOf(r), created: r.Workloads[0].CreationTimestamp.Unix(), arrival: s.nextSerial()}
 		s.jobs[r.ID] = j
 		for _, wl := range r.Workloads {
-			s.byWorkload[nameOf(wl)] = j
+			s.byWorkload[client.ObjectKeyFromObject(wl)] = j
 		}
 		s.join(j, shapeOf(r), now)
 		s.lookAt(j)
@@ -137,8 +138,8 @@ func (s *state) remove(id string, now time.Time) {
 	j.phase = gone
 	delete(s.jobs, id)
 	for _, wl := range j.Workloads {
-		if s.byWorkload[nameOf(wl)] == j {
-			delete(s.byWorkload, nameOf(wl))
+		if s.byWorkload[client.ObjectKeyFromObject(wl)] == j {
+			delete(s.byWorkload, client.ObjectKeyFromObject(wl))
 		}
 	}
 	s.changed()

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	"sigs.k8s.io/kueue/pkg/util/podset"
 
@@ -44,12 +45,8 @@ type record struct {
 	since time.Time
 }
 
-func nameOf(wl *kueue.Workload) types.NamespacedName {
-	return types.NamespacedName{Namespace: wl.Namespace, Name: wl.Name}
-}
-
 func (s *state) observe(name string, before, after *kueue.Workload, now time.Time) {
-	w, key := s.worker(name), nameOf(cmp.Or(after, before))
+	w, key := s.worker(name), client.ObjectKeyFromObject(cmp.Or(after, before))
 	old := w.records[key]
 	if after == nil {
 		if old != nil && old.uid == before.UID {
@@ -167,7 +164,7 @@ func usageOf(wl *kueue.Workload) []claim {
 
 // offerOf returns the worker's copy of a management Workload, or nil.
 func (w *worker) offerOf(wl *kueue.Workload) *record {
-	if r := w.records[nameOf(wl)]; r != nil && r.ours && (r.mainUID == "" || r.mainUID == wl.UID) {
+	if r := w.records[client.ObjectKeyFromObject(wl)]; r != nil && r.ours && (r.mainUID == "" || r.mainUID == wl.UID) {
 		return r
 	}
 	return nil

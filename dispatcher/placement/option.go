@@ -111,7 +111,7 @@ func (p *profile) match(w *worker) option {
 		o.paused = "not connected"
 	default:
 		if why, unserved := w.Unserved[p.framework]; unserved {
-			o.barred = "does not serve " + p.framework + ": " + why
+			o.barred = why
 		}
 		if w.Cordoned {
 			o.paused = "cordoned"

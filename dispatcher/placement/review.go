@@ -3,6 +3,8 @@ package placement
 import (
 	"maps"
 	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 const (
@@ -123,7 +125,7 @@ func (s *state) adopt(j *job, now time.Time) {
 	var best *option
 	var bestVerdict verdict
 	var bestTier tier
-	for _, w := range s.offers[nameOf(j.Workloads[0])] {
+	for _, w := range s.offers[client.ObjectKeyFromObject(j.Workloads[0])] {
 		o, v := s.optionOn(j, w), w.offer(j).verdict
 		if o == nil || v == absent || !o.available(j.class.group) || v < preempting && !o.couldHold(j.class.demand) {
 			continue

@@ -13,29 +13,28 @@ import (
 	"github.com/multikueue-dev/dispatcher/adapters"
 	"github.com/multikueue-dev/dispatcher/config"
 	"github.com/multikueue-dev/dispatcher/dispatcher/checks"
+	"github.com/multikueue-dev/dispatcher/dispatcher/mirror"
 )
 
 // PodGateConfiguration is a webhook configuration of its own, so that it can outlive the release.
 const PodGateConfiguration = config.Name + "-pod-gate"
 
 // Setup registers the handlers, at the paths that the chart names, and the exemptions controller.
-func Setup(ctx context.Context, mgr manager.Manager, server webhook.Server, cfg *config.Configuration, kinds *adapters.Set) error {
+func Setup(ctx context.Context, mgr manager.Manager, server webhook.Server, cfg *config.Configuration, kinds *adapters.Set, workloads *mirror.Workloads) error {
 	// A standby runs no controller that would start these.
 	for _, obj := range routeObjects() {
 		if _, err := mgr.GetCache().GetInformer(ctx, obj); err != nil {
 			return err
 		}
 	}
-	away, err := watchAway(ctx, mgr, kinds)
-	if err != nil {
-		return err
-	}
+	away := &awayIndex{filled: workloads.Filled(), counts: map[string]int{}}
+	workloads.Follow(away.file)
 	router := checks.Router{Cache: mgr.GetCache(), Live: mgr.GetAPIReader()}
 	Register(server, "/jobs", jobs{kinds: kinds, router: router}.handle)
 	Register(server, "/annotations", annotations{router: router}.handle)
-	Register(server, "/pod-gate", podGate{kinds: kinds, router: router, away: away}.handle)
+	Register(server, "/pod-gate", podGate{kinds: kinds, router: router, away: away.has}.handle)
 	Register(server, "/group-size", groupSize(cfg.LeaderWorkerSet).handle)
-	return setupExemptions(mgr, away)
+	return setupExemptions(mgr, away.has)
 }
 
 // Register serves a handler. Its errors fail the request, as a webhook that is down would.
