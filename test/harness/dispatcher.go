@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"fmt"
 	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -41,12 +42,31 @@ func ReconfigureReplicas(replicas int, values ...string) {
 		Expect(Dispatcher.Configure(Ctx, sandbox.DispatcherOptions{Values: values, Replicas: replicas})).To(Succeed())
 	}
 	Expect(Dispatcher.Start(Ctx)).To(Succeed())
+	// Of several replicas, the first may not be the one that leads and connects.
+	if replicas == 1 {
+		expectConnected()
+	}
 
 	settings := dispatcherSettings()
 	if spec.configured {
 		settings.WorkerLostTimeout = min(settings.WorkerLostTimeout, spec.settings.WorkerLostTimeout)
 	}
 	spec.settings, spec.configured = settings, true
+}
+
+// expectConnected waits until the dispatcher has read every worker that it can reach. The Active
+// conditions cannot tell: they stand from before a restart, and dispatching waits only briefly for a slow worker.
+func expectConnected() {
+	GinkgoHelper()
+	Eventually(func(g Gomega) {
+		samples, err := MetricSamples(Management.Config.BearerToken)
+		g.Expect(err).NotTo(HaveOccurred())
+		for _, worker := range Fleet.Workers {
+			if worker.Reachable() {
+				g.Expect(samples[fmt.Sprintf("multikueue_worker_up{worker=%q}", worker.Name)]).To(Equal(1.0), "the dispatcher should connect to %s", worker)
+			}
+		}
+	}).Should(Succeed())
 }
 
 // restoreDispatcher starts the dispatcher as the spec left it, so that it collects the spec's

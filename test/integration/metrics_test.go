@@ -1,10 +1,7 @@
 package integration
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
-	"io"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -23,40 +20,6 @@ import (
 )
 
 const metricsReader = sandbox.Release + "-metrics-reader"
-
-// scrapeMetrics verifies the endpoint's certificate, as the ServiceMonitor does.
-func scrapeMetrics(token string) (*http.Response, error) {
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(Fleet.CA())
-	request, err := http.NewRequestWithContext(Ctx, http.MethodGet, "https://"+Dispatcher.Replicas[0].MetricsAddress+"/metrics", http.NoBody)
-	if err != nil {
-		return nil, err
-	}
-	if token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
-	return (&http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}).RoundTrip(request)
-}
-
-// metricSamples returns each sample's value, by its name and labels as they are served.
-func metricSamples(token string) (map[string]float64, error) {
-	response, err := scrapeMetrics(token)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	body, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s: %s: %w", response.Status, body, err)
-	}
-	samples := map[string]float64{}
-	for _, line := range regexp.MustCompile(`(?m)^([^#].*) (\S+)$`).FindAllStringSubmatch(string(body), -1) {
-		if samples[line[1]], err = strconv.ParseFloat(line[2], 64); err != nil {
-			return nil, err
-		}
-	}
-	return samples, nil
-}
 
 // queriesIn finds the PromQL in a decoded rule file or dashboard.
 func queriesIn(document any) (queries []string) {
@@ -127,27 +90,27 @@ var _ = Describe("Metrics", func() {
 	})
 
 	It("are served to the chart's reader alone", func() {
-		Eventually(scrapeMetrics).WithArguments(token).Should(HaveHTTPStatus(http.StatusOK))
-		Expect(scrapeMetrics("")).To(HaveHTTPStatus(http.StatusUnauthorized))
+		Eventually(ScrapeMetrics).WithArguments(token).Should(HaveHTTPStatus(http.StatusOK))
+		Expect(ScrapeMetrics("")).To(HaveHTTPStatus(http.StatusUnauthorized))
 
 		bystander := Create(Management, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: "bystander"}})
 		DeferCleanup(Delete, Management, bystander)
 		other, err := Management.Token(Ctx, bystander.Namespace, bystander.Name)
 		Expect(err).NotTo(HaveOccurred())
-		Expect(scrapeMetrics(other)).To(HaveHTTPStatus(http.StatusForbidden))
+		Expect(ScrapeMetrics(other)).To(HaveHTTPStatus(http.StatusForbidden))
 	})
 
 	It("count what happens, name no job, and hold every series that the alerts and the dashboard use", func() {
 		tenant := NewTenant(On(Worker1, "cpu=1"))
 		var before map[string]float64
-		Eventually(func() (err error) { before, err = metricSamples(token); return err }).Should(Succeed())
+		Eventually(func() (err error) { before, err = MetricSamples(token); return err }).Should(Succeed())
 		ExpectRunning(Submit(tenant.Job("victim", Priority(Low), KeepRunning)), Worker1)
 		ExpectRunning(Submit(tenant.Job("urgent", Priority(Urgent), KeepRunning)), Worker1)
 		Submit(tenant.Job("oversized", Requests("cpu=8")))
 
 		worker := fmt.Sprintf("worker=%q", Worker1.Name)
 		risenBy := func(sample string, rise float64) OmegaMatcher { return HaveKeyWithValue(sample, before[sample]+rise) }
-		Eventually(metricSamples).WithArguments(token).Should(And(
+		Eventually(MetricSamples).WithArguments(token).Should(And(
 			HaveKeyWithValue("multikueue_dispatching", 1.0),
 			HaveKeyWithValue("multikueue_worker_up{"+worker+"}", 1.0),
 			HaveKeyWithValue(`multikueue_waiting_jobs{reason="NoRoom"}`, 1.0),
@@ -156,7 +119,7 @@ var _ = Describe("Metrics", func() {
 			risenBy(`multikueue_offers_total{outcome="admitted",`+worker+"}", 2),
 			risenBy("multikueue_preemptions_total{"+worker+"}", 1),
 		))
-		samples, err := metricSamples(token)
+		samples, err := MetricSamples(token)
 		Expect(err).NotTo(HaveOccurred())
 		Expect(samples).NotTo(HaveKey(Or(ContainSubstring(tenant.Namespace), ContainSubstring("victim"))))
 

@@ -115,7 +115,7 @@ func contentsOf(versions []Version) (contents []map[string]any) {
 func podGateCalls() int {
 	GinkgoHelper()
 	const counter = `controller_runtime_webhook_requests_total{code="200",webhook="/pod-gate"}`
-	samples, err := metricSamples(Management.Config.BearerToken)
+	samples, err := MetricSamples(Management.Config.BearerToken)
 	Expect(samples, err).To(HaveKey(counter))
 	return int(samples[counter])
 }

@@ -1,8 +1,6 @@
 package integration
 
 import (
-	"crypto/tls"
-	"net/http"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -41,12 +39,6 @@ var _ = Describe("The service's process", func() {
 		Expect(Dispatcher.Stop()).To(Succeed())
 		rewriteConfig(func(c *config.Configuration) { c.Integrations.Frameworks = []string{"batch/jobs"} })
 		Expect(Dispatcher.Start(Ctx)).To(MatchError(Says(`unknown framework "batch/jobs"`, "ray.io/rayjob")))
-	})
-
-	It("serves metrics to no caller without a token", func() {
-		// The endpoint's certificate is self-signed.
-		anonymous := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
-		Eventually(anonymous.Get).WithArguments("https://" + Dispatcher.Replicas[0].MetricsAddress + "/metrics").Should(HaveHTTPStatus(http.StatusUnauthorized))
 	})
 
 	It("issues a webhook certificate that the API server trusts under the Service's name", func() {
