@@ -38,8 +38,9 @@ var _ = Describe("The invariant checker", func() {
 	}
 
 	BeforeEach(func() {
-		settings = invariants.Settings{Origin: "planted", WorkerLostTimeout: time.Hour, FinishedCopyRetention: time.Hour}
 		tenant = CreateTenant()
+		// An origin for each spec, since the checker may still hear of the last one's copies.
+		settings = invariants.Settings{Origin: tenant.Name, WorkerLostTimeout: time.Hour, FinishedCopyRetention: time.Hour}
 		original = tenant.Job("victim", Unqueued)
 		original.Spec.ManagedBy = new(kueue.MultiKueueControllerName)
 		Submit(original)
@@ -69,6 +70,7 @@ var _ = Describe("The invariant checker", func() {
 
 	It("accepts an overlap with an unreachable worker only after workerLostTimeout", func() {
 		plantCopy(Worker1, KeepRunning)
+		ExpectActive(Worker1)
 		Worker1.Link.Cut()
 		ExpectInactive(Worker1)
 		plantCopy(Worker2, KeepRunning)
@@ -141,11 +143,14 @@ var _ = Describe("The invariant checker", func() {
 		Expect(broken()).To(BeEmpty())
 
 		say("Preempted by " + other.Name)
-		Create(Management, &corev1.Event{
+		event := Create(Management, &corev1.Event{
 			ObjectMeta:          metav1.ObjectMeta{Namespace: tenant.Namespace, Name: "planted"},
 			InvolvedObject:      corev1.ObjectReference{Namespace: tenant.Namespace, Name: job.Name, UID: job.UID},
 			ReportingController: sandbox.Release, Message: "Preempted from " + other.Namespace,
 		})
+		// Left to go with the namespace, these would be seen again during the next spec.
+		DeferCleanup(say, "")
+		DeferCleanup(Delete, Management, event)
 		Expect(broken()).To(And(report(invariants.KeepsNamesHome, "workloads", other.Name), report(invariants.KeepsNamesHome, "events", other.Namespace)))
 	})
 })
