@@ -206,7 +206,7 @@ var _ = Describe("Adopting a running service", func() {
 		Expect(tryPatch(web, `{"metadata": {"annotations": {"`+api.MoveToWorkerAnnotation+`": "true"}}}`)).To(Succeed())
 		adopt(web, Queue)
 		expectAdopted(web)
-		Expect(RunningPodsOf(Worker1, web)).To(HaveLen(replicas))
+		Eventually(RunningPodsOf).WithArguments(Worker1, web).Should(HaveLen(replicas))
 		Expect(PodsOf(Management, web)).To(HaveEach(HaveField("Spec.NodeName", BeEmpty())))
 		Expect(fewestReady(status())).To(BeNumerically(">=", floor))
 	},

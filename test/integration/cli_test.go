@@ -96,6 +96,7 @@ var _ = Describe("kubectl multikueue", func() {
 		ExpectRunning(Submit(t.Job("train", KeepRunning)))
 		Worker1.Link.Cut()
 		ExpectInactive(Worker1)
+		ExpectActive(Worker2)
 		Eventually(run).WithArguments("jobs").Should(MatchRegexp(`job/train +worker-1 +Unreachable`))
 		Expect(run("clusters")).To(And(MatchRegexp(`worker-1 +Inactive +1 +\?`), MatchRegexp(`worker-2 +Active`)))
 		Expect(run("logs", "job/train")).To(HavePrefix("error: the worker worker-1 is not active"))
@@ -117,7 +118,10 @@ var _ = Describe("kubectl multikueue", func() {
 	})
 
 	It("leaves discovery, garbage collection and namespace deletion working", func() {
-		Expect(Fleet.Kubectl(Ctx, "api-resources", "--api-group=multikueue.dev", "-o", "name")).To(BeEquivalentTo("dispatches.multikueue.dev\nworkers.multikueue.dev\n"))
+		// After the dispatcher has been down, the API server may take a minute to ask it again.
+		Eventually(func() ([]byte, error) {
+			return Fleet.Kubectl(Ctx, "api-resources", "--api-group=multikueue.dev", "-o", "name")
+		}, 2*Patience, "1s").Should(BeEquivalentTo("dispatches.multikueue.dev\nworkers.multikueue.dev\n"))
 		Expect(Fleet.Kubectl(Ctx, "get", "workers.multikueue.dev", "-o", "name")).To(ContainSubstring("worker.multikueue.dev/worker-1\n"))
 
 		namespace := Create(Management, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: t.Namespace + "-short"}})

@@ -156,7 +156,8 @@ func (all kindTrials) phase(name string, act, expect func(*kindTrial)) {
 		}
 	}
 	waiting := all.where(func(k *kindTrial) bool { return k.failure == nil })
-	deadline := time.Now().Add(Patience)
+	// All kinds share the one wait.
+	deadline := time.Now().Add(2 * Patience)
 	for ticks := time.Tick(500 * time.Millisecond); len(waiting) > 0; <-ticks {
 		waiting = waiting.where(func(k *kindTrial) bool {
 			switch err := InterceptGomegaFailure(func() { expect(k) }); {

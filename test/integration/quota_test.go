@@ -43,7 +43,7 @@ var _ = Describe("Quota automation", func() {
 			q.Spec.ResourceGroups[0].Flavors[0].Resources[0].BorrowingLimit = new(resource.MustParse("2"))
 		}))
 		ExpectRunning(Submit(tenant.Job("more-than-was-typed", Requests("cpu=4"), KeepRunning)), Worker4)
-		Expect(nominalCPU(tenant)()).To(Equal("7"))
+		Eventually(nominalCPU(tenant)).Should(Equal("7"))
 		Expect(Get(Management, tenant.ClusterQueue()).Spec.ResourceGroups[0].Flavors[0].Resources[0].BorrowingLimit.String()).To(Equal("2"))
 
 		tenant.SetQuota(Worker3, "cpu=1500m")

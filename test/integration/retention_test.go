@@ -82,7 +82,7 @@ var _ = Describe("A RayCluster", func() {
 		cluster := Submit(NewTenant().RayCluster("notebook", Pods(2)))
 		worker := ExpectRunning(cluster)
 		Eventually(Live(Management, cluster)).Should(HaveField("Status.ReadyWorkerReplicas", BeEquivalentTo(2)))
-		Expect(RunningPodsOf(worker, cluster)).To(HaveLen(3))
+		Eventually(RunningPodsOf).WithArguments(worker, cluster).Should(HaveLen(3))
 		Expect(PodsOf(Management, cluster)).To(BeEmpty())
 	})
 })

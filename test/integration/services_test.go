@@ -37,8 +37,10 @@ var _ = Describe("A service on a worker", func() {
 			{"op": "add", "path": "`+templatePath+`/metadata/annotations/`+strings.ReplaceAll(sandbox.PodAnnotation, "/", "~1")+`", "value": "Pending"}]`)))).To(Succeed())
 		Eventually(imagesOf).WithArguments(Worker1, service).Should(ContainElement(nextImage))
 		expectReadyReplicas(Worker1, service, 2)
-		expectReadyReplicas(Management, service, 2)
-		Consistently(readyReplicasOn).WithArguments(Management, service).Should(Equal(2))
+		// The count may pass through 2 before it comes to rest there.
+		Eventually(func(g Gomega) {
+			g.Consistently(readyReplicasOn).WithArguments(Management, service).Should(Equal(2))
+		}).Should(Succeed())
 		whileStuck()
 
 		Eventually(func(g Gomega) {

@@ -172,6 +172,8 @@ var _ = Describe("Kueue's built-in controller", Label("resilience"), func() {
 		restartKueue(true)
 		Eventually(dispatching).Should(standingBack)
 		uninstall()
+		// The API server takes a moment to drop the deleted webhooks.
+		Eventually(func() error { return Management.Create(Ctx, tenant.Job("dry"), client.DryRunAll) }).Should(Succeed())
 		Eventually(CheckOf(Submit(tenant.Job("new", KeepRunning)))).Should(HaveField("State", kueue.CheckStateReady))
 		expectGated(gated)
 		expectUndisturbed(Default, running, pod, byWorker, byManagement)
