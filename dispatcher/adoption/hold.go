@@ -4,23 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
-	"sigs.k8s.io/kueue/pkg/controller/constants"
 
-	"github.com/multikueue-dev/dispatcher/adapters"
 	"github.com/multikueue-dev/dispatcher/api"
-	"github.com/multikueue-dev/dispatcher/dispatcher/checks"
 	"github.com/multikueue-dev/dispatcher/dispatcher/webhooks"
 )
 
@@ -99,8 +91,8 @@ func (s service) hold(own string) {
 	case *appsv1.DeploymentStrategy:
 		*strategy = surge
 	}
-	s.SetLabels(with(s.GetLabels(), api.AdoptionLabel, api.AdoptionHeld))
-	s.SetAnnotations(with(s.GetAnnotations(), api.HeldStrategyAnnotation, own))
+	s.SetLabels(labels.Merge(s.GetLabels(), labels.Set{api.AdoptionLabel: api.AdoptionHeld}))
+	s.SetAnnotations(labels.Merge(s.GetAnnotations(), labels.Set{api.HeldStrategyAnnotation: own}))
 }
 
 // restore puts the service's own strategy back, unless it has been given another since.
@@ -118,53 +110,4 @@ func (s service) restore() error {
 		return fmt.Errorf("annotation %s: %w; set the update strategy by hand, with the label %s=%s", api.HeldStrategyAnnotation, err, api.AdoptionLabel, api.AdoptionReleased)
 	}
 	return nil
-}
-
-func with(m map[string]string, key, value string) map[string]string {
-	result := map[string]string{}
-	maps.Copy(result, m)
-	result[key] = value
-	return result
-}
-
-// recreates reports whether the Deployment's own strategy forbids old and new Pods to run together.
-func recreates(d *appsv1.Deployment) bool {
-	var own appsv1.DeploymentStrategy
-	return json.Unmarshal([]byte(d.Annotations[api.HeldStrategyAnnotation]), &own) == nil && own.Type == appsv1.RecreateDeploymentStrategyType
-}
-
-// deploymentOf returns the key of a Pod's Deployment, which is empty if it has none.
-func deploymentOf(pod metav1.ObjectMeta) client.ObjectKey {
-	namespace, name, _ := strings.Cut(adapters.Siblings(&api.Object{ObjectMeta: pod}), "/")
-	return client.ObjectKey{Namespace: namespace, Name: name}
-}
-
-// podHolder gates the new Pods of a held Recreate Deployment, so that they take quota and yet do
-// not start beside the old ones.
-type podHolder struct {
-	router checks.Router
-}
-
-func (h podHolder) handle(ctx context.Context, req admission.Request) (admission.Response, error) {
-	pod, _, err := webhooks.Decode[corev1.Pod](req)
-	if err != nil {
-		return admission.Response{}, err
-	}
-	key, gate := deploymentOf(pod.ObjectMeta), corev1.PodSchedulingGate{Name: api.AdoptionGate}
-	if key.Name == "" || slices.Contains(pod.Spec.SchedulingGates, gate) {
-		return admission.Allowed(""), nil
-	}
-	// The Pods follow the Deployment's update faster than a cache would.
-	var d appsv1.Deployment
-	if err := h.router.Live.Get(ctx, client.ObjectKey{Namespace: req.Namespace, Name: key.Name}, &d); err != nil || d.Labels[api.AdoptionLabel] == "" || !recreates(&d) {
-		return admission.Allowed(""), client.IgnoreNotFound(err)
-	}
-	// A copy on a worker would keep the gate for ever.
-	if route, err := h.router.RouteOf(ctx, req.Namespace, pod.Labels[constants.QueueLabel]); err != nil || route != checks.Local {
-		return admission.Allowed(""), err
-	}
-	held := pod.DeepCopy()
-	held.Labels[api.AdoptionLabel] = api.AdoptionHeld
-	held.Spec.SchedulingGates = append(held.Spec.SchedulingGates, gate)
-	return webhooks.Patch(pod, held)
 }

@@ -64,17 +64,17 @@ func setupRelease(mgr manager.Manager, router checks.Router) error {
 	})
 	if err := builder.ControllerManagedBy(mgr).Named("adopted-statefulsets").
 		WatchesRawSource(source.Kind[client.Object](held, &appsv1.StatefulSet{}, itself)).
-		Complete(retryOnConflict(r.statefulSet)); err != nil {
+		Complete(untilDone(r.statefulSet)); err != nil {
 		return err
 	}
 	return builder.ControllerManagedBy(mgr).Named("adopted-deployments").
 		WatchesRawSource(source.Kind[client.Object](held, &appsv1.Deployment{}, itself)).
 		WatchesRawSource(source.Kind(held, &corev1.Pod{}, owner)).
-		Complete(retryOnConflict(r.deployment))
+		Complete(untilDone(r.deployment))
 }
 
-// retryOnConflict runs a step until it is done. A service's own controller writes it all through a rollout.
-func retryOnConflict(step func(context.Context, client.ObjectKey) (done bool, err error)) reconcile.Func {
+// untilDone repeats a step. A conflict is no error: a service's own controller writes it all through a rollout.
+func untilDone(step func(context.Context, client.ObjectKey) (done bool, err error)) reconcile.Func {
 	return func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 		done, err := step(ctx, req.NamespacedName)
 		if err == nil && !done || apierrors.IsConflict(err) {
