@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -72,13 +73,13 @@ func (c *controller) pass(ctx context.Context) error {
 		return err
 	}
 	c.offers, c.earlier = map[string]*offer{}, c.offers
+	maps.DeleteFunc(c.retryAt, func(_ types.UID, at time.Time) bool { return time.Now().After(at) })
 	var errs []error
 	for i := range queues.Items {
 		cq := &queues.Items[i]
-		if !c.mayWrite() || time.Now().Before(c.retryAt[cq.UID]) {
+		if _, resting := c.retryAt[cq.UID]; resting || !c.mayWrite() {
 			continue
 		}
-		delete(c.retryAt, cq.UID)
 		// After a conflict, the next pass has the newer queue.
 		if err := c.reconcile(ctx, cq); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 			c.retryAt[cq.UID] = time.Now().Add(retryAfter)
