@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/multikueue-dev/dispatcher/clusters/cache"
@@ -79,6 +80,14 @@ func (w *Worker) Namespaces() (map[string]map[string]string, error) {
 		}
 	}
 	return labels, nil
+}
+
+// ClusterID is the UID of the worker's kube-system, or empty if it does not let us read namespaces.
+func (w *Worker) ClusterID() types.UID {
+	if ns := w.queues.namespaces.Lookup(types.NamespacedName{Name: metav1.NamespaceSystem}); ns != nil && unreadable(w.queues.namespaces) == nil {
+		return ns.UID
+	}
+	return ""
 }
 
 func unreadable(mirrors ...mirror) error {

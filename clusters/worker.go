@@ -102,6 +102,13 @@ func (w *Worker) Reach() (Reach, error) {
 	return w.reach, w.cause
 }
 
+// Answers reports whether a connection stands, though its mirrors may still be filling.
+func (w *Worker) Answers() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.session != nil && w.session.Err() == nil
+}
+
 func (w *Worker) setReach(reach Reach, cause error) {
 	w.mu.Lock()
 	changed := w.reach != reach

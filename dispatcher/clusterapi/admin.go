@@ -48,8 +48,11 @@ func (r *reconciler) issue(ctx context.Context, s *subject, life time.Duration) 
 	}
 	defer worker.hangUp()
 	if s.ours == nil {
-		if err := r.checkUnknown(ctx, worker.server.Server); err != nil {
+		switch other, err := r.nameOf(ctx, worker.server.Server); {
+		case err != nil:
 			return access, err
+		case other != "":
+			return access, fault(reasonAlreadyRegistered, "MultiKueueCluster %s reaches this API server already; delete it to have this Cluster registered", other)
 		}
 	}
 	if !paused(s.cluster) {
@@ -70,8 +73,9 @@ func (r *reconciler) revoke(ctx context.Context, s *subject) error {
 		return err
 	}
 	defer worker.hangUp()
-	if r.checkUnknown(ctx, worker.server.Server) != nil {
-		return nil // it has been joined under another name since, maybe with this identity
+	// It may have been joined under another name since, with this identity.
+	if other, err := r.nameOf(ctx, worker.server.Server); other != "" || err != nil {
+		return err
 	}
 	if _, err := r.identity.Remove(ctx, worker); err != nil {
 		return fault(reasonWorkerFailed, "cannot remove the dispatcher's identity from the worker: %w", err)
@@ -79,19 +83,19 @@ func (r *reconciler) revoke(ctx context.Context, s *subject) error {
 	return nil
 }
 
-// checkUnknown refuses a second name for one worker, under which its copies would look like strays.
-func (r *reconciler) checkUnknown(ctx context.Context, server string) error {
+// nameOf returns the MultiKueueCluster that reaches a server, if there is one.
+func (r *reconciler) nameOf(ctx context.Context, server string) (string, error) {
 	var list kueue.MultiKueueClusterList
 	if err := r.client.List(ctx, &list); err != nil {
-		return err
+		return "", err
 	}
 	for i := range list.Items {
 		other, err := r.sources.Credentials(ctx, &list.Items[i])
 		if err == nil && strings.TrimSuffix(other.Config.Host, "/") == strings.TrimSuffix(server, "/") {
-			return fault(reasonAlreadyRegistered, "MultiKueueCluster %s reaches this API server already; delete it to have this Cluster registered", list.Items[i].Name)
+			return list.Items[i].Name, nil
 		}
 	}
-	return nil
+	return "", nil
 }
 
 func (r *reconciler) dial(ctx context.Context, s *subject) (*admin, error) {

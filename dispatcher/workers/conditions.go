@@ -41,6 +41,9 @@ func (f *Fleet) setConditions(s State) remains {
 	if !ok {
 		return remains{}
 	}
+	if s.twin {
+		objects = 0 // they are the other name's
+	}
 	if jobs == 0 {
 		set(s.Cluster, api.DrainedCondition, true, "Drained", "No job is left")
 	} else {

@@ -27,8 +27,12 @@ import (
 	"github.com/multikueue-dev/dispatcher/config"
 )
 
-// settleTimeout bounds how long a start waits for workers that are slow to answer.
-const settleTimeout = 3 * time.Second
+// How long a start waits for a worker to answer, and for one that has answered to be read.
+// Without a worker, a job might preempt on another although it has room.
+const (
+	answerTimeout = 3 * time.Second
+	readTimeout   = 30 * time.Second
+)
 
 // Listener is who uses the workers. Its methods must not block.
 type Listener interface {
@@ -63,6 +67,8 @@ type Fleet struct {
 	queue   workqueue.TypedRateLimitingInterface[reconcile.Request]
 	workers map[string]*clusters.Worker
 	states  map[string]State
+	// ids has the cluster that each name stands for, where that is known.
+	ids map[string]types.UID
 }
 
 // Setup adds the controller to the manager.
@@ -73,6 +79,7 @@ func Setup(mgr manager.Manager, opts Options) (*Fleet, error) {
 		recorder: mgr.GetEventRecorder(config.Name),
 		workers:  map[string]*clusters.Worker{},
 		states:   map[string]State{},
+		ids:      map[string]types.UID{},
 	}
 	return f, builder.ControllerManagedBy(mgr).Named("multikueuecluster").
 		For(&kueue.MultiKueueCluster{}).
@@ -109,9 +116,9 @@ func (f *Fleet) State(name string) (State, bool) {
 	return state, ok
 }
 
-// Settle waits until the Listener knows every cluster, and briefly until each has been tried.
+// Settle waits until the Listener knows every cluster, and for a while until each has been tried.
 func (f *Fleet) Settle(ctx context.Context) error {
-	patience := time.Now().Add(settleTimeout)
+	began := time.Now()
 	return wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		var list kueue.MultiKueueClusterList
 		if err := f.client.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
@@ -119,7 +126,14 @@ func (f *Fleet) Settle(ctx context.Context) error {
 		}
 		for i := range list.Items {
 			state, known := f.State(list.Items[i].Name)
-			if !known || state.Reach == clusters.Connecting && time.Now().Before(patience) {
+			if !known {
+				return false, nil
+			}
+			patience := answerTimeout
+			if state.Connection.Answers() {
+				patience = readTimeout
+			}
+			if state.Reach == clusters.Connecting && time.Since(began) < patience {
 				return false, nil
 			}
 		}

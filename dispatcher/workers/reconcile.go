@@ -37,6 +37,7 @@ func (f *Fleet) Reconcile(ctx context.Context, req reconcile.Request) (reconcile
 
 	reported := cluster.DeepCopy()
 	state := f.look(reported, w)
+	f.keepOneName(ctx, &state)
 	left := f.setConditions(state)
 	f.publish(ctx, state)
 
@@ -114,6 +115,7 @@ func (f *Fleet) remove(name string) {
 	w := f.workers[name]
 	delete(f.workers, name)
 	delete(f.states, name)
+	delete(f.ids, name)
 	f.mu.Unlock()
 	if w != nil {
 		// In this order, or its copies would seem to have been deleted on a healthy worker.

@@ -65,6 +65,29 @@ var _ = Describe("A worker's kubeconfig", func() {
 		Expect(Get(Worker1, job).UID).To(Equal(running.UID))
 	})
 
+	It("is refused under a second name, also after a restart, and the worker's job runs on untouched", func() {
+		job := Submit(NewTenant(On(Worker1, Plenty)).Job("train", KeepRunning))
+		running := Get(ExpectRunning(job), job)
+
+		twin := Create(Management, &kueue.MultiKueueCluster{
+			ObjectMeta: metav1.ObjectMeta{Name: "a-twin"},
+			Spec:       Get(Management, &kueue.MultiKueueCluster{ObjectMeta: metav1.ObjectMeta{Name: Worker1.Name}}).Spec,
+		})
+		DeferCleanup(func() {
+			Delete(Management, twin)
+			ExpectGone(Management, twin)
+		})
+		refused := HaveField("Status.Conditions", ContainElement(And(HaveField("Reason", "AlreadyRegistered"), HaveField("Message", Says(Worker1.Name)))))
+		Eventually(Live(Management, twin)).Should(refused)
+
+		Dispatcher.Kill()
+		Reconfigure()
+		Consistently(Live(Management, twin)).Should(refused)
+		LetSucceed(job)
+		ExpectSucceeded(job)
+		Expect(Get(Worker1, job).UID).To(Equal(running.UID))
+	})
+
 	It("may be a file, which is read again when it changes", func() {
 		tenant := NewTenant(On(Worker1, Plenty))
 		path := filepath.Join(GinkgoT().TempDir(), "kubeconfig")
