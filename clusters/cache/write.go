@@ -38,7 +38,8 @@ func (s *Store[T, P]) request(verb, namespace string) *rest.Request {
 
 func (s *Store[T, P]) write(ctx context.Context, request *rest.Request) error {
 	o := P(new(T))
-	if err := decode(request.Do(ctx), o); err != nil {
+	// Looking for unknown fields costs the server a second parse, for warnings that nobody reads.
+	if err := decode(request.Param("fieldValidation", metav1.FieldValidationIgnore).Do(ctx), o); err != nil {
 		return err
 	}
 	s.remember(s.trim(o))
