@@ -62,9 +62,7 @@ func acceptJobStatus(status, current tree) {
 	if !result.Finished {
 		return
 	}
-	status.drop("active")
-	status.zero("ready", "terminating")
-	status.drop("uncountedTerminatedPods.succeeded", "uncountedTerminatedPods.failed")
+	countNoLivePods(status)
 	if status.text("startTime") == "" {
 		status.set("startTime", result.At.UTC().Format(time.RFC3339))
 	}
@@ -111,11 +109,15 @@ func acceptJobVerdict(status, current tree) Result {
 }
 
 func idleJob(status tree, now time.Time) {
-	status.drop("active")
-	status.zero("ready", "terminating")
-	status.drop("uncountedTerminatedPods.succeeded", "uncountedTerminatedPods.failed")
+	countNoLivePods(status)
 	// The API server lets Kueue restore the template only once the Job says that it is suspended.
 	if suspended := string(batchv1.JobSuspended); !status.holds(suspended) {
 		status.markStopped(suspended, "True", now)
 	}
+}
+
+func countNoLivePods(status tree) {
+	status.drop("active")
+	status.zero("ready", "terminating")
+	status.drop("uncountedTerminatedPods.succeeded", "uncountedTerminatedPods.failed")
 }

@@ -12,8 +12,6 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -85,7 +83,7 @@ func gather(ctx context.Context, cluster *management.Cluster, kueueConfigMap str
 		return nil, err
 	}
 	f := &facts{version: version.GitVersion, config: config.Default()}
-	if f.servesKueue, err = serves(kube, kueue.SchemeGroupVersion.WithKind("Workload")); !f.servesKueue {
+	if f.servesKueue, err = management.Serves(kube, kueue.SchemeGroupVersion.WithKind("Workload")); !f.servesKueue {
 		return f, err
 	}
 	if f.installed, err = cluster.Installation(ctx); err == nil {
@@ -108,14 +106,6 @@ func gather(ctx context.Context, cluster *management.Cluster, kueueConfigMap str
 	f.inspectWorkers(ctx, cluster)
 	f.trial = f.tryJob(ctx, kube)
 	return f, reads.Wait()
-}
-
-func serves(kube client.Client, kind schema.GroupVersionKind) (bool, error) {
-	_, err := kube.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
-	if meta.IsNoMatchError(err) {
-		return false, nil
-	}
-	return err == nil, err
 }
 
 func readKueueConfig(ctx context.Context, kube client.Client, key client.ObjectKey) (*kueueconfig.Configuration, error) {
@@ -177,7 +167,7 @@ func (f *facts) readFleet(ctx context.Context, kube client.Client) error {
 
 func (f *facts) readKinds(kube client.Client) error {
 	for _, kind := range f.kinds.Kinds() {
-		if served, err := serves(kube, kind.GVK); err != nil {
+		if served, err := management.Serves(kube, kind.GVK); err != nil {
 			return err
 		} else if !served {
 			f.missingKinds = append(f.missingKinds, kind)
@@ -205,13 +195,9 @@ func (f *facts) readWebhooks(ctx context.Context, kube client.Client) error {
 }
 
 func (f *facts) inspectWorkers(ctx context.Context, cluster *management.Cluster) {
-	var list *v1alpha1.WorkerList
-	if list, f.apiErr = management.Get[v1alpha1.WorkerList](ctx, cluster, management.Path{Resource: v1alpha1.Workers}); f.apiErr != nil {
+	var ids map[string]string
+	if ids, f.apiErr = cluster.ClusterIDs(ctx); f.apiErr != nil {
 		return
-	}
-	ids := map[string]string{}
-	for i := range list.Items {
-		ids[list.Items[i].Name] = list.Items[i].ClusterID
 	}
 	var reads sync.WaitGroup
 	for i := range f.workers {

@@ -70,7 +70,7 @@ func (f *facts) service() *section {
 			fmt.Sprintf("see kubectl -n %s describe deployment/%s, and kubectl describe apiservice/%s", f.installed.Namespace, config.Name, v1alpha1.APIService))
 	}
 	if len(f.denied) > 0 {
-		s.add(problem, "on the management cluster it may not "+abridge(f.denied), upgradeChart)
+		s.add(problem, "on the management cluster it may not "+api.Abridge(f.denied, namesShown), upgradeChart)
 	}
 	return s
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -59,10 +58,10 @@ func (f *facts) worker(w *worker) *section {
 		s.add(warning, fmt.Sprintf("it runs Kubernetes %s, and drops the fields of a job that came after that", found.KubernetesVersion), "upgrade it towards "+f.version)
 	}
 	if len(found.MissingResources) > 0 {
-		s.add(warning, "it does not serve "+abridge(found.MissingResources)+", so it gets no such jobs", "install the CRD and its operator there, and restart its Kueue")
+		s.add(warning, "it does not serve "+api.Abridge(found.MissingResources, namesShown)+", so it gets no such jobs", "install the CRD and its operator there, and restart its Kueue")
 	}
 	if len(found.MissingPermissions) > 0 {
-		s.add(problem, "the dispatcher may not "+abridge(found.MissingPermissions)+" there", "run "+rejoin+", or upgrade the chart's worker role")
+		s.add(problem, "the dispatcher may not "+api.Abridge(found.MissingPermissions, namesShown)+" there", "run "+rejoin+", or upgrade the chart's worker role")
 	}
 	if found.Queues != nil {
 		f.compareQueues(s, w.Name, found.Queues)
@@ -90,16 +89,9 @@ func (f *facts) compareQueues(s *section, worker string, has *v1alpha1.Queues) {
 		}
 	}
 	if len(noNamespace) > 0 {
-		s.add(problem, "it has no namespace "+abridge(slices.Compact(noNamespace)), fmt.Sprintf("on %s, run kubectl create namespace %s, and create its LocalQueues", worker, noNamespace[0]))
+		s.add(problem, "it has no namespace "+api.Abridge(slices.Compact(noNamespace), namesShown), fmt.Sprintf("on %s, run kubectl create namespace %s, and create its LocalQueues", worker, noNamespace[0]))
 	}
 	if len(noQueue) > 0 {
-		s.add(problem, "it has no LocalQueue "+abridge(noQueue), fmt.Sprintf("on %s, create a LocalQueue of that namespace and name, for one of its ClusterQueues", worker))
+		s.add(problem, "it has no LocalQueue "+api.Abridge(noQueue, namesShown), fmt.Sprintf("on %s, create a LocalQueue of that namespace and name, for one of its ClusterQueues", worker))
 	}
-}
-
-func abridge(names []string) string {
-	if more := len(names) - namesShown; more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:namesShown], ", "), more)
-	}
-	return strings.Join(names, ", ")
 }

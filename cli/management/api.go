@@ -56,6 +56,25 @@ func Get[T any](ctx context.Context, c *Cluster, p Path) (*T, error) {
 	return answer, json.Unmarshal(body, answer)
 }
 
+// Workers lists the workers as the dispatcher sees them.
+func (c *Cluster) Workers(ctx context.Context) (*v1alpha1.WorkerList, error) {
+	return Get[v1alpha1.WorkerList](ctx, c, Path{Resource: v1alpha1.Workers})
+}
+
+// ClusterIDs returns each worker's ClusterID by name. It asks the dispatcher, since a worker may
+// be registered by an address that only the dispatcher can reach.
+func (c *Cluster) ClusterIDs(ctx context.Context) (map[string]string, error) {
+	list, err := c.Workers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ids := map[string]string{}
+	for i := range list.Items {
+		ids[list.Items[i].Name] = list.Items[i].ClusterID
+	}
+	return ids, nil
+}
+
 // Stream is Get for a log.
 func (c *Cluster) Stream(ctx context.Context, p Path, parameters url.Values) (io.ReadCloser, error) {
 	request, err := c.request(p)

@@ -13,7 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -48,7 +50,7 @@ func New(root *cobra.Command) *Cluster {
 	c.api = sync.OnceValues(c.newAPIClient)
 	cobra.CheckErr(errors.Join(
 		root.RegisterFlagCompletionFunc("context", c.CompleteContexts),
-		root.RegisterFlagCompletionFunc("namespace", Complete(c.namespaces))))
+		root.RegisterFlagCompletionFunc("namespace", c.CompleteNames(&corev1.NamespaceList{}))))
 	return c
 }
 
@@ -76,6 +78,15 @@ func NewClient(cfg *rest.Config) (client.Client, error) {
 		return nil, err
 	}
 	return client.New(tuned(cfg), client.Options{Scheme: scheme})
+}
+
+// Serves reports whether a cluster has that kind, in that version.
+func Serves(kube client.Client, kind schema.GroupVersionKind) (bool, error) {
+	_, err := kube.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
+	if meta.IsNoMatchError(err) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // Namespace is that of -n, or else of the context.
@@ -121,10 +132,15 @@ func (c *Cluster) Installation(ctx context.Context) (*Installation, error) {
 	return &Installation{Namespace: key.Namespace, Config: cfg}, nil
 }
 
-// Complete offers what list returns, and nothing if it fails.
-func Complete(list func(context.Context) ([]string, error)) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
-		names, _ := list(cmd.Context())
+// CompleteNames offers the names of the objects of that list's kind, and nothing if they cannot be read.
+func (c *Cluster) CompleteNames(list client.ObjectList) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+		if kube, err := c.Client(); err == nil && kube.List(cmd.Context(), list) == nil {
+			_ = meta.EachListItem(list, func(object runtime.Object) error {
+				names = append(names, object.(client.Object).GetName())
+				return nil
+			})
+		}
 		return names, cobra.ShellCompDirectiveNoFileComp
 	}
 }
@@ -133,20 +149,6 @@ func Complete(list func(context.Context) ([]string, error)) cobra.CompletionFunc
 func (c *Cluster) CompleteContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 	kubeconfig, _ := c.Flags.ToRawKubeConfigLoader().RawConfig()
 	return slices.Sorted(maps.Keys(kubeconfig.Contexts)), cobra.ShellCompDirectiveNoFileComp
-}
-
-func (c *Cluster) namespaces(ctx context.Context) ([]string, error) {
-	kube, err := c.Client()
-	if err != nil {
-		return nil, err
-	}
-	var list corev1.NamespaceList
-	err = kube.List(ctx, &list)
-	names := make([]string, len(list.Items))
-	for i := range list.Items {
-		names[i] = list.Items[i].Name
-	}
-	return names, err
 }
 
 // OneArgument takes exactly one, and says which is meant.

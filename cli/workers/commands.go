@@ -16,7 +16,7 @@ import (
 // Commands returns them.
 func Commands(cluster *management.Cluster) []*cobra.Command {
 	commands := []*cobra.Command{listCommand(cluster), joinCommand(cluster)}
-	complete := management.Complete(func(ctx context.Context) ([]string, error) { return names(ctx, cluster) })
+	complete := cluster.CompleteNames(&kueue.MultiKueueClusterList{})
 	for _, cmd := range []*cobra.Command{leaveCommand(cluster), cordonCommand(cluster), uncordonCommand(cluster), drainCommand(cluster)} {
 		cmd.Args, cmd.ValidArgsFunction = oneWorker, complete
 		commands = append(commands, cmd)
@@ -25,20 +25,6 @@ func Commands(cluster *management.Cluster) []*cobra.Command {
 }
 
 var oneWorker = management.OneArgument("the name of the worker's MultiKueueCluster")
-
-func names(ctx context.Context, cluster *management.Cluster) ([]string, error) {
-	kube, err := cluster.Client()
-	if err != nil {
-		return nil, err
-	}
-	var list kueue.MultiKueueClusterList
-	err = kube.List(ctx, &list)
-	names := make([]string, len(list.Items))
-	for i := range list.Items {
-		names[i] = list.Items[i].Name
-	}
-	return names, err
-}
 
 func get(ctx context.Context, kube client.Client, name string) (*kueue.MultiKueueCluster, error) {
 	worker := &kueue.MultiKueueCluster{}

@@ -78,7 +78,7 @@ func (j *joining) run(cmd *cobra.Command, cluster *management.Cluster, name stri
 	if err != nil {
 		return err
 	}
-	if err := j.identify(ctx, cluster); err != nil {
+	if j.seen, err = cluster.ClusterIDs(ctx); err != nil {
 		return err
 	}
 	if err := j.refuse(ctx, admin, id, server.Server, access.server.Server); err != nil {
@@ -129,8 +129,8 @@ func (j *joining) refuse(ctx context.Context, admin client.Client, id string, ad
 	case exists(j.worker) && j.knownID() != id && (j.knownID() != "" || !slices.Contains(addresses, j.storedServer(ctx, j.worker).Server)):
 		return fmt.Errorf("%s exists, and is not known to be that cluster; choose another name, or first run kubectl multikueue leave %[1]s", j.name)
 	}
-	_, err = admin.RESTMapper().RESTMapping(kueue.SchemeGroupVersion.WithKind("Workload").GroupKind(), kueue.SchemeGroupVersion.Version)
-	if meta.IsNoMatchError(err) {
+	served, err := management.Serves(admin, kueue.SchemeGroupVersion.WithKind("Workload"))
+	if err == nil && !served {
 		return fmt.Errorf("the worker does not serve %s; install Kueue there first", kueue.SchemeGroupVersion)
 	}
 	return err

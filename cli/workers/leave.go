@@ -81,7 +81,7 @@ func (l *leaving) connect(ctx context.Context, cluster *management.Cluster) (cli
 	if err != nil {
 		return nil, err
 	}
-	if err := l.identify(ctx, cluster); err != nil {
+	if l.seen, err = cluster.ClusterIDs(ctx); err != nil {
 		return nil, err
 	}
 	other, err := l.otherName(ctx, id, access.server.Server)

@@ -2,7 +2,6 @@ package workers
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,7 +34,7 @@ func listCommand(cluster *management.Cluster) *cobra.Command {
 				header = append(header, "AGE", "LABELS", "MESSAGE")
 			}
 			return display.Listing[*v1alpha1.WorkerList, v1alpha1.Worker]{
-				Fetch:  func(ctx context.Context) (*v1alpha1.WorkerList, error) { return fetchWorkers(ctx, cluster) },
+				Fetch:  cluster.Workers,
 				Items:  func(list *v1alpha1.WorkerList) []v1alpha1.Worker { return list.Items },
 				Key:    func(w v1alpha1.Worker) string { return w.Name },
 				Header: header,
@@ -49,10 +48,6 @@ func listCommand(cluster *management.Cluster) *cobra.Command {
 	}
 	flags.AddTo(cmd)
 	return cmd
-}
-
-func fetchWorkers(ctx context.Context, cluster *management.Cluster) (*v1alpha1.WorkerList, error) {
-	return management.Get[v1alpha1.WorkerList](ctx, cluster, management.Path{Resource: v1alpha1.Workers})
 }
 
 // rows gives a worker a line for each resource.

@@ -76,19 +76,6 @@ func (m *membership) read(cmd *cobra.Command, cluster *management.Cluster, name 
 
 func exists(object client.Object) bool { return object.GetUID() != "" }
 
-// identify asks the dispatcher, since a worker may be registered by an address that only it can reach.
-func (m *membership) identify(ctx context.Context, cluster *management.Cluster) error {
-	list, err := fetchWorkers(ctx, cluster)
-	if err != nil {
-		return err
-	}
-	m.seen = map[string]string{}
-	for i := range list.Items {
-		m.seen[list.Items[i].Name] = list.Items[i].ClusterID
-	}
-	return nil
-}
-
 // knownID is the clusterID that this name stands for, if that is known.
 func (m *membership) knownID() string {
 	return cmp.Or(m.seen[m.name], m.worker.Annotations[api.JoinedAnnotation], m.secret.Annotations[api.JoinedAnnotation])

@@ -79,10 +79,10 @@ func poolConditions(workers []string, clusters []kueue.MultiKueueCluster, faults
 	}
 	parts := []string{fmt.Sprintf("%d of %d clusters are active", usable, len(workers))}
 	if len(missing) > 0 {
-		parts = append(parts, "no MultiKueueCluster: "+abridge(missing))
+		parts = append(parts, "no MultiKueueCluster: "+api.Abridge(missing, namesInMessage))
 	}
 	if len(inactive) > 0 {
-		parts = append(parts, "inactive: "+abridge(inactive))
+		parts = append(parts, "inactive: "+api.Abridge(inactive, namesInMessage))
 	}
 	valid := condition(api.ConfigValidCondition, true, "Valid", "The MultiKueueConfig is in effect as written")
 	if len(faults) > 0 {
@@ -90,11 +90,4 @@ func poolConditions(workers []string, clusters []kueue.MultiKueueCluster, faults
 	}
 	message := strings.Join(append(parts, faults...), "; ") + signature
 	return []metav1.Condition{condition(kueue.AdmissionCheckActive, usable > 0, reason, message), valid}
-}
-
-func abridge(names []string) string {
-	if more := len(names) - namesInMessage; more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:namesInMessage], ", "), more)
-	}
-	return strings.Join(names, ", ")
 }
