@@ -2,7 +2,6 @@ package adapters
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +11,7 @@ import (
 	podconstants "sigs.k8s.io/kueue/pkg/controller/jobs/pod/constants"
 
 	"github.com/multikueue-dev/dispatcher/api"
+	"github.com/multikueue-dev/dispatcher/api/v1alpha1"
 )
 
 // Key names a unit of dispatch: the Workloads and job objects that share one worker. A job and
@@ -30,6 +30,14 @@ func (k Key) String() string {
 		kind = "PodGroup"
 	}
 	return kind + "/" + k.Namespace + "/" + k.Name
+}
+
+// Job is the unit as the dispatcher's API names it.
+func (k Key) Job() v1alpha1.Job {
+	if k.PodGroup {
+		return v1alpha1.Job{Kind: v1alpha1.PodGroup, Name: k.Name}
+	}
+	return v1alpha1.Job{Group: k.Kind.Group, Kind: k.Kind.Kind, Name: k.Name}
 }
 
 // KeyOfWorkload returns the unit that a management Workload belongs to. A Workload without
@@ -87,26 +95,4 @@ func Siblings(job *api.Object) string {
 		return ""
 	}
 	return job.Namespace + "/" + strings.TrimSuffix(owner.Name, "-"+job.Labels["pod-template-hash"])
-}
-
-// Disabled says which setting a unit's kind is missing from. It is empty when the kind is
-// served. The job may be nil.
-func (s *Set) Disabled(key Key, job *api.Object) string {
-	k := find(builtIn, key.Kind)
-	switch {
-	case key == OwnerlessKey(key.Namespace, key.Name):
-		return "The Workload has no owner, so there is no job to send to a worker"
-	case k == nil && s.For(key.Kind) == nil:
-		return fmt.Sprintf("The kind %s is not enabled in the dispatcher; add it to multiKueue.externalFrameworks", key.Kind)
-	case k == nil, k == Pod && job == nil && s.For(key.Kind) != nil:
-		return ""
-	}
-	framework, kind := k.Framework, k.String()
-	if k == Pod && job != nil && Siblings(job) != "" {
-		framework, kind = deploymentFramework, "apps/v1 Deployment"
-	}
-	if s.Enabled(framework) {
-		return ""
-	}
-	return fmt.Sprintf("The kind %s is not enabled in the dispatcher; add %q to integrations.frameworks", kind, framework)
 }

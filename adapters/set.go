@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/multikueue-dev/dispatcher/api"
 	"github.com/multikueue-dev/dispatcher/config"
 )
 
@@ -92,4 +93,26 @@ func find(kinds []*Kind, gk schema.GroupKind) *Kind {
 		}
 	}
 	return nil
+}
+
+// Disabled says which setting a unit's kind is missing from. It is empty when the kind is
+// served. The job may be nil.
+func (s *Set) Disabled(key Key, job *api.Object) string {
+	k := find(builtIn, key.Kind)
+	switch {
+	case key == OwnerlessKey(key.Namespace, key.Name):
+		return "The Workload has no owner, so there is no job to send to a worker"
+	case k == nil && s.For(key.Kind) == nil:
+		return fmt.Sprintf("The kind %s is not enabled in the dispatcher; add it to multiKueue.externalFrameworks", key.Kind)
+	case k == nil, k == Pod && job == nil && s.For(key.Kind) != nil:
+		return ""
+	}
+	framework, kind := k.Framework, k.String()
+	if k == Pod && job != nil && Siblings(job) != "" {
+		framework, kind = deploymentFramework, "apps/v1 Deployment"
+	}
+	if s.Enabled(framework) {
+		return ""
+	}
+	return fmt.Sprintf("The kind %s is not enabled in the dispatcher; add %q to integrations.frameworks", kind, framework)
 }

@@ -81,3 +81,13 @@ const (
 	// PreemptedCondition describes the last preemption on a worker, and outlasts requeueing.
 	PreemptedCondition = Group + "/PreemptedOnWorker"
 )
+
+// IdentityLabel marks the objects of the dispatcher's identity on a worker. Its value is the origin.
+const IdentityLabel = Group + "/identity-of"
+
+// JoinedAnnotation is on a MultiKueueCluster and a Secret that kubectl multikueue join has
+// written. It holds the UID of the worker's kube-system namespace, which tells clusters apart.
+const JoinedAnnotation = Group + "/joined-cluster"
+
+// QuotaSharesAnnotation records each worker's part, as JSON, on a ClusterQueue whose quota is automated.
+const QuotaSharesAnnotation = Group + "/quota-shares"

@@ -66,7 +66,6 @@ func localEvents(ctx context.Context, cluster *management.Cluster, d *v1alpha1.D
 	var events []corev1.Event
 	for _, about := range []client.MatchingFields{
 		{"involvedObject.kind": "Workload", "involvedObject.name": d.Workloads[0]},
-		// The dispatcher tells of a Pod group on one of its Pods.
 		dispatcherEventsOf(d.Job),
 	} {
 		var list corev1.EventList
@@ -81,6 +80,7 @@ func localEvents(ctx context.Context, cluster *management.Cluster, d *v1alpha1.D
 }
 
 func dispatcherEventsOf(job v1alpha1.Job) client.MatchingFields {
+	// The dispatcher tells of a Pod group on one of its Pods.
 	if job.Kind == v1alpha1.PodGroup {
 		return client.MatchingFields{"reportingComponent": config.Name, "involvedObject.kind": "Pod"}
 	}

@@ -2,17 +2,11 @@
 package management
 
 import (
-	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"sync"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -24,7 +18,6 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/multikueue-dev/dispatcher/api"
-	"github.com/multikueue-dev/dispatcher/config"
 )
 
 // Cluster connects when it is first used, which is after the flags are parsed.
@@ -96,67 +89,4 @@ func (c *Cluster) Namespace() (string, error) {
 	}
 	namespace, _, err := c.Flags.ToRawKubeConfigLoader().Namespace()
 	return namespace, err
-}
-
-// ErrNotInstalled is the error of Installation on a cluster without the chart.
-var ErrNotInstalled = errors.New("the dispatcher is not installed on this cluster; check --context, or install its chart")
-
-// Installation is the dispatcher as the chart has set it up.
-type Installation struct {
-	Namespace string
-	Config    *config.Configuration
-}
-
-// Installation finds the namespace by a cluster-scoped object. Any tenant could make a ConfigMap
-// of the right name, and so choose where join puts a worker's credentials.
-func (c *Cluster) Installation(ctx context.Context) (*Installation, error) {
-	kube, err := c.Client()
-	if err != nil {
-		return nil, err
-	}
-	var binding rbacv1.ClusterRoleBinding
-	if err := kube.Get(ctx, client.ObjectKey{Name: config.Name}, &binding); apierrors.IsNotFound(err) || err == nil && len(binding.Subjects) == 0 {
-		return nil, ErrNotInstalled
-	} else if err != nil {
-		return nil, fmt.Errorf("finding the dispatcher: %w", err)
-	}
-	key := client.ObjectKey{Namespace: binding.Subjects[0].Namespace, Name: config.Name}
-	var file corev1.ConfigMap
-	if err := kube.Get(ctx, key, &file); err != nil {
-		return nil, fmt.Errorf("reading the dispatcher's configuration: %w", err)
-	}
-	cfg, err := config.Parse([]byte(file.Data["config.yaml"]))
-	if err != nil {
-		return nil, fmt.Errorf("the configuration in ConfigMap %s: %w; correct it, or use the plugin of the dispatcher's version", key, err)
-	}
-	return &Installation{Namespace: key.Namespace, Config: cfg}, nil
-}
-
-// CompleteNames offers the names of the objects of that list's kind, and nothing if they cannot be read.
-func (c *Cluster) CompleteNames(list client.ObjectList) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-		if kube, err := c.Client(); err == nil && kube.List(cmd.Context(), list) == nil {
-			_ = meta.EachListItem(list, func(object runtime.Object) error {
-				names = append(names, object.(client.Object).GetName())
-				return nil
-			})
-		}
-		return names, cobra.ShellCompDirectiveNoFileComp
-	}
-}
-
-// CompleteContexts offers the kubeconfig's contexts.
-func (c *Cluster) CompleteContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	kubeconfig, _ := c.Flags.ToRawKubeConfigLoader().RawConfig()
-	return slices.Sorted(maps.Keys(kubeconfig.Contexts)), cobra.ShellCompDirectiveNoFileComp
-}
-
-// OneArgument takes exactly one, and says which is meant.
-func OneArgument(what string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return fmt.Errorf("%s takes one argument, %s", cmd.CommandPath(), what)
-		}
-		return nil
-	}
 }

@@ -1,8 +1,5 @@
 package api
 
-// IdentityLabel marks the objects of the dispatcher's identity on a worker. Its value is the origin.
-const IdentityLabel = Group + "/identity-of"
-
 // On what is made for a Cluster API Cluster.
 const (
 	// ClusterAPIClusterAnnotation, on a MultiKueueCluster and its Secret, is the Cluster's namespace/name.
@@ -22,5 +19,3 @@ const (
 	TokenRenewalAnnotation = Group + "/token-renewal-interval"
 )
 
-// QuotaSharesAnnotation records each worker's part, as JSON, on a ClusterQueue whose quota is automated.
-const QuotaSharesAnnotation = Group + "/quota-shares"
