@@ -54,6 +54,16 @@ Timeline:
 	})
 }
 
+func TestAJobThatLeavesTheWatchedWorkerIsNotCalledDeleted(t *testing.T) {
+	on := func(worker, name string) v1alpha1.Dispatch {
+		return v1alpha1.Dispatch{ObjectMeta: metav1.ObjectMeta{Name: name}, Cluster: worker, State: v1alpha1.Running}
+	}
+	g, filter := NewWithT(t), workerFilter{worker: "a"}
+	g.Expect(filter.keep([]v1alpha1.Dispatch{on("a", "stays"), on("b", "moved")})).To(ConsistOf(on("a", "stays")))
+	g.Expect(filter.gone(on("a", "moved"))).To(Equal(on("b", "moved")))
+	g.Expect(filter.gone(on("a", "deleted")).State).To(BeEquivalentTo("Deleted"))
+}
+
 func TestMostTelling(t *testing.T) {
 	pod := func(name, phase string, leads bool) remotePod {
 		return remotePod{Pod: v1alpha1.Pod{Name: name, Phase: phase, Leads: leads}}

@@ -27,7 +27,7 @@ func listCommand(cluster *management.Cluster) *cobra.Command {
 	var (
 		flags  display.ListFlags
 		all    bool
-		worker string
+		filter workerFilter
 	)
 	cmd := &cobra.Command{
 		Use:     "jobs",
@@ -47,31 +47,56 @@ func listCommand(cluster *management.Cluster) *cobra.Command {
 			return display.Listing[*v1alpha1.DispatchList, v1alpha1.Dispatch]{
 				Fetch: func(ctx context.Context) (*v1alpha1.DispatchList, error) {
 					list, err := fetchJobs(ctx, cluster, namespace)
-					if err == nil && worker != "" {
-						list.Items = slices.DeleteFunc(list.Items, func(d v1alpha1.Dispatch) bool { return d.Cluster != worker })
+					if err == nil {
+						list.Items = filter.keep(list.Items)
 					}
 					return list, err
 				},
 				Items:  func(list *v1alpha1.DispatchList) []v1alpha1.Dispatch { return list.Items },
-				Key:    func(d v1alpha1.Dispatch) string { return d.Namespace + "/" + d.Name },
+				Key:    jobKey,
 				Header: columns.pick("NAMESPACE", "NAME", "CLUSTER", "STATE", "AGE", "QUEUE", "MESSAGE"),
 				Rows:   columns.rows,
 				Empty:  empty,
-				Gone: func(d v1alpha1.Dispatch) v1alpha1.Dispatch {
-					d.State, d.Message = "Deleted", ""
-					return d
-				},
+				Gone:   filter.gone,
 			}.Print(cmd, &flags)
 		},
 	}
 	flags.AddTo(cmd)
 	cmd.Flags().BoolVarP(&all, "all-namespaces", "A", false, "List the jobs of every namespace")
-	cmd.Flags().StringVar(&worker, "worker", "", "List only the jobs on this worker")
+	cmd.Flags().StringVar(&filter.worker, "worker", "", "List only the jobs on this worker")
 	return cmd
 }
 
 func fetchJobs(ctx context.Context, cluster *management.Cluster, namespace string) (*v1alpha1.DispatchList, error) {
 	return management.Get[v1alpha1.DispatchList](ctx, cluster, management.Path{Namespace: namespace, Resource: v1alpha1.Dispatches})
+}
+
+func jobKey(d v1alpha1.Dispatch) string { return d.Namespace + "/" + d.Name }
+
+// workerFilter is --worker. It remembers what it last left out, so that a watch can tell a job
+// that has left the worker from one that was deleted.
+type workerFilter struct {
+	worker    string
+	elsewhere map[string]v1alpha1.Dispatch
+}
+
+func (f *workerFilter) keep(jobs []v1alpha1.Dispatch) []v1alpha1.Dispatch {
+	f.elsewhere = map[string]v1alpha1.Dispatch{}
+	return slices.DeleteFunc(jobs, func(d v1alpha1.Dispatch) bool {
+		other := f.worker != "" && d.Cluster != f.worker
+		if other {
+			f.elsewhere[jobKey(d)] = d
+		}
+		return other
+	})
+}
+
+func (f *workerFilter) gone(d v1alpha1.Dispatch) v1alpha1.Dispatch {
+	if now, exists := f.elsewhere[jobKey(d)]; exists {
+		return now
+	}
+	d.State, d.Message = "Deleted", ""
+	return d
 }
 
 type jobColumns struct{ namespace, wide bool }
