@@ -35,6 +35,8 @@ var outcomes = map[controllerutil.OperationResult]identity.Outcome{
 type joining struct {
 	membership
 	address string
+	// replaced is set once the Secret has been given another kubeconfig.
+	replaced bool
 }
 
 func joinCommand(cluster *management.Cluster) *cobra.Command {
@@ -100,7 +102,7 @@ func (j *joining) run(cmd *cobra.Command, cluster *management.Cluster, name stri
 	if err := j.register(ctx, id, server, token); err != nil || j.dryRun || j.timeout == 0 {
 		return err
 	}
-	if err := j.awaitActive(ctx, server.Server); err != nil {
+	if err := j.awaitActive(ctx, id, server.Server, cluster.ClusterIDs); err != nil {
 		return err
 	}
 	return j.advise(ctx)
@@ -159,6 +161,7 @@ func (j *joining) register(ctx context.Context, id string, server *clientcmdapi.
 	if err != nil {
 		return err
 	}
+	j.replaced = result == controllerutil.OperationResultUpdated
 	j.reportSecret(outcomes[result])
 	result, err = controllerutil.CreateOrPatch(ctx, j.writer(), j.worker, func() error {
 		metav1.SetMetaDataAnnotation(&j.worker.ObjectMeta, api.JoinedAnnotation, id)
@@ -171,7 +174,8 @@ func (j *joining) register(ctx context.Context, id string, server *clientcmdapi.
 	return err
 }
 
-func (j *joining) awaitActive(ctx context.Context, address string) error {
+func (j *joining) awaitActive(ctx context.Context, id, address string, reached func(context.Context) (map[string]string, error)) error {
+	advice := fmt.Sprintf("; if the management cluster does not reach it at %s, run join again with --worker-server", address)
 	cause := "the dispatcher has not reported on it; see kubectl multikueue doctor"
 	err := wait.PollUntilContextTimeout(ctx, pollInterval, j.timeout, true, func(ctx context.Context) (bool, error) {
 		worker, err := get(ctx, j.kube, j.name)
@@ -182,8 +186,17 @@ func (j *joining) awaitActive(ctx context.Context, address string) error {
 		if active == nil || active.ObservedGeneration < worker.Generation {
 			return false, nil
 		}
-		cause = fmt.Sprintf("%s; if the management cluster does not reach it at %s, run join again with --worker-server", active.Message, address)
-		return active.Status == metav1.ConditionTrue, nil
+		if active.Status != metav1.ConditionTrue {
+			cause = active.Message + advice
+			return false, nil
+		}
+		if !j.replaced {
+			return true, nil
+		}
+		// A new kubeconfig leaves the generation as it is, so the condition may speak of the old one.
+		cause = "the new kubeconfig does not lead to it" + advice
+		ids, err := reached(ctx)
+		return ids[j.name] == id, err
 	})
 	if wait.Interrupted(err) {
 		return fmt.Errorf("%s is not Active after %s: %s", j.name, j.timeout, cause)
