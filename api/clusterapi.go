@@ -18,4 +18,3 @@ const (
 	// TokenRenewalAnnotation is a duration that shortens the time between two tokens.
 	TokenRenewalAnnotation = Group + "/token-renewal-interval"
 )
-
