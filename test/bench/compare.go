@@ -65,21 +65,25 @@ func compare(ctx context.Context, workers int) (map[string]*figures, error) {
 		if err := r.addQueue(ctx, name, plenty); err != nil {
 			return err
 		}
-		for _, engine := range *engineNames {
-			processes, err := r.switchTo(ctx, engine, peer)
-			if err != nil {
-				return err
-			}
-			runs := *repeats
-			if engine == released {
-				runs = 1
-			}
-			results[engine] = &figures{}
-			for run := range runs {
-				if err := r.run(ctx, run == 0, processes, results[engine]); err != nil {
+		// The engines take turns, so that a machine whose speed drifts favours none.
+		for round := range *repeats {
+			for _, engine := range *engineNames {
+				if engine == released && round > 0 {
+					continue
+				}
+				processes, err := r.switchTo(ctx, engine, peer)
+				if err != nil {
+					return err
+				}
+				// The first Job on a server pays for its schemas, and that of a process for its connections.
+				warmUp := 2
+				if round == 0 {
+					results[engine], warmUp = &figures{}, workers
+				}
+				if err := r.run(ctx, warmUp, processes, results[engine]); err != nil {
 					return fmt.Errorf("%s on %d workers: %w", engine, workers, err)
 				}
-				progress("%d workers, %s: %.1f jobs/s, start in %.0f ms", workers, engine, results[engine].rate[run], results[engine].start[run])
+				progress("%d workers, %s: %.1f jobs/s, start in %.0f ms", workers, engine, results[engine].rate[round], results[engine].start[round])
 			}
 		}
 		return nil
@@ -110,7 +114,7 @@ func (r *rig) switchTo(ctx context.Context, engine, peer string) ([]*sandbox.Pro
 }
 
 // run times lone jobs, and then a burst.
-func (r *rig) run(ctx context.Context, warmUp bool, engine []*sandbox.Process, f *figures) error {
+func (r *rig) run(ctx context.Context, warmUp int, engine []*sandbox.Process, f *figures) error {
 	l, err := r.newLoad(ctx, name, true)
 	if err != nil {
 		return err
@@ -125,11 +129,8 @@ func (r *rig) run(ctx context.Context, warmUp bool, engine []*sandbox.Process, f
 		}
 		return took, l.finish(ctx)
 	}
-	// The first Job on a server pays for its schemas and connections.
-	if warmUp {
-		if _, err := alone(len(r.Workers)); err != nil {
-			return err
-		}
+	if _, err := alone(warmUp); err != nil {
+		return err
 	}
 	var starts samples
 	for range *loneJobs {

@@ -20,7 +20,7 @@ var (
 	engineNames  = pflag.StringSlice("engines", []string{ours, unlimited, released}, "engines to compare")
 	repeats      = pflag.Int("repeats", 3, "runs of each engine; the released one, which its rate limit pins, runs once")
 	burstJobs    = pflag.Int("jobs", 100, "jobs in a burst")
-	loneJobs     = pflag.Int("lone", 5, "lone jobs in a run")
+	loneJobs     = pflag.Int("lone", 9, "lone jobs in a run")
 	widthNames   = pflag.StringSlice("width", scenarioNames(), "scenarios for the dispatcher alone; empty skips them")
 	scale        = pflag.Float64("scale", 1, "factor on the sizes of those scenarios")
 )

@@ -44,8 +44,9 @@ func TestPlacing(t *testing.T) {
 	check(t, aJob, []row{
 		{"without quota nothing is offered", when(noQuota, nominated("a")), nil},
 		{"before the planner answers, offers stay", when(offered("a")), nil},
-		{"the offer and the record are made at once", when(nominated("a")), then("record Assigned a", "create offer on a")},
-		{"a job that may not move is not recorded before it is admitted", when(neverMoves, nominated("a")), then("create offer on a")},
+		{"the offer and the record are made at once", when(tracked, nominated("a")), then("record Assigned a", "create offer on a")},
+		{"the record keeps out of the way of Kueue's first writes", when(nominated("a")), then("create offer on a")},
+		{"a job that may not move is not recorded before it is admitted", when(tracked, neverMoves, nominated("a")), then("create offer on a")},
 		{"an old offer goes before a new one is made", when(neverMoves, offered("a"), nominated("b")), then("withdraw offer on a")},
 		{"a call that is under way holds a new offer back", when(neverMoves, busy("a"), nominated("b")), nil},
 		{"a silent worker holds nothing back", when(neverMoves, offered("a"), down("a"), nominated("b")), then("create offer on b")},

@@ -162,8 +162,9 @@ func (d *decision) announce(n placement.Nomination) {
 			d.do(d.placed(wl, record.Worker, api.NeverStarted))
 		case n.Waiting != "":
 			d.explain(wl, d.Explanation, nominated)
-		case !d.PublishNominations && len(nominated) == 1 && !wl.everEvicted() && d.movable():
-			// The first of the two writes that name a worker, made while the worker decides.
+		case !d.PublishNominations && len(nominated) == 1 && !wl.everEvicted() && d.movable() && wl.tracksPods():
+			// The first of the two writes that name a worker, made while the worker decides. Before
+			// Kueue has written PodsReady, it would only make that write fail and be repeated.
 			d.assign(wl, nominated[0])
 		}
 	}

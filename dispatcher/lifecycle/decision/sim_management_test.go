@@ -122,7 +122,12 @@ func (m *management) reconcile() bool {
 		if len(jobs) == 0 || m.group() && len(jobs) < groupSize || m.workloads.items[m.workloadName()] != nil {
 			return false
 		}
-		m.workloads.put(newWorkload(m.workloadName(), m.uid("workload"), m.now, jobs...))
+		wl = newWorkload(m.workloadName(), m.uid("workload"), m.now, jobs...)
+		// Only with that condition is a worker recorded before it has admitted the job.
+		if m.rand.IntN(2) == 0 {
+			set(wl, kueue.WorkloadPodsReady, "WaitForStart", m.now)
+		}
+		m.workloads.put(wl)
 		return m.logf("management: creates the Workload")
 	}
 	reserved, evicted := is(wl, kueue.WorkloadQuotaReserved), is(wl, kueue.WorkloadEvicted)

@@ -51,6 +51,8 @@ func neverMoves(s *situation) { s.Jobs[0].Annotations[api.MoveAnnotation] = api.
 func noQuota(s *situation)    { unset(s.wl, kueue.WorkloadQuotaReserved) }
 func evicted(s *situation)    { evict(s.wl, s.now) }
 
+func tracked(s *situation) { set(s.wl, kueue.WorkloadPodsReady, "WaitForStart", s.now) }
+
 func finished(s *situation) {
 	set(s.wl, kueue.WorkloadFinished, kueue.WorkloadFinishedReasonSucceeded, s.now)
 }

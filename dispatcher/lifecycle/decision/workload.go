@@ -61,6 +61,10 @@ func (wl Workload) everEvicted() bool {
 	return meta.FindStatusCondition(wl.Status.Conditions, kueue.WorkloadEvicted) != nil
 }
 
+func (wl Workload) tracksPods() bool {
+	return meta.FindStatusCondition(wl.Status.Conditions, kueue.WorkloadPodsReady) != nil
+}
+
 // WorkerOf returns the worker on which a Workload's job may be running, by what is stored on it.
 func WorkerOf(wl *kueue.Workload) string {
 	w := Workload{Workload: wl}
