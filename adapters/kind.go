@@ -121,14 +121,14 @@ func (k *Kind) NeedsManagedBy(job *api.Object) bool {
 // RunsLocally reports whether the management cluster itself would run the job.
 func (k *Kind) RunsLocally(job *api.Object) bool {
 	if k == Pod {
-		return !gated(parse(job.Spec))
+		return !gated(peek(job.Spec, "schedulingGates"))
 	}
-	return k.managedBy != "" && parse(job.Spec).text(k.managedBy) != kueue.MultiKueueControllerName
+	return k.managedBy != "" && peek(job.Spec, k.managedBy).text(k.managedBy) != kueue.MultiKueueControllerName
 }
 
 // Suspended reports whether Kueue holds the job back.
 func (k *Kind) Suspended(job *api.Object) bool {
-	return k.suspend != "" && parse(job.Spec).flag(k.suspend)
+	return k.suspend != "" && peek(job.Spec, k.suspend).flag(k.suspend)
 }
 
 // Movable reports whether a job that has started on one worker may start on another.
@@ -147,5 +147,5 @@ func (k *Kind) ExpectedWorkloads(job *api.Object) int {
 	if !k.Divisible {
 		return 1
 	}
-	return int(parse(job.Spec).number("replicas", 1))
+	return int(peek(job.Spec, "replicas").number("replicas", 1))
 }

@@ -1,9 +1,11 @@
 package adapters
 
 import (
+	"bytes"
 	"encoding/json"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 )
@@ -18,6 +20,25 @@ func parse(raw json.RawMessage) tree {
 		return tree{}
 	}
 	return t
+}
+
+// peek is parse for reading one path. It skips the other fields, which in a spec are nearly all.
+func peek(raw json.RawMessage, path string) tree {
+	head, _, _ := strings.Cut(path, ".")
+	in := jsontext.NewDecoder(bytes.NewBuffer(raw), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if open, _ := in.ReadToken(); open.Kind() != '{' {
+		return nil
+	}
+	for in.PeekKind() == '"' {
+		name, err := in.ReadToken()
+		found := err == nil && name.String() == head
+		if value, _ := in.ReadValue(); found {
+			var field any
+			_ = kjson.Unmarshal(value, &field) // what is malformed reads as missing
+			return tree{head: field}
+		}
+	}
+	return nil
 }
 
 // encode cannot fail on what came from JSON or from API types.
