@@ -3,7 +3,3 @@ e2e: build servers ## Run the end-to-end suite on a sandbox. FOCUS=regexp picks 
 	go build -o bin/e2e-on-sandbox ./test/e2e/onsandbox
 	go test -c -o bin/e2e.test ./test/e2e
 	E2E_CLI="$(CURDIR)/bin/kubectl-multikueue" bin/e2e-on-sandbox bin/e2e.test -ginkgo.v -ginkgo.fail-on-empty -ginkgo.focus "$${FOCUS:-.}"
-
-.PHONY: bench-cli
-bench-cli: build servers ## Time each command of the CLI, on a small set-up and on a large one.
-	E2E_CLI="$(CURDIR)/bin/kubectl-multikueue" go test -count 1 -v ./test/clibench

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -15,11 +13,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/multikueue-dev/dispatcher/test/sandbox"
-	"github.com/multikueue-dev/dispatcher/test/sandbox/tools"
 )
 
 // idle counts what the dispatcher asks while jobs run and nothing happens.
-func idle(ctx context.Context, l *load, v *verdicts) error {
+func idle(ctx context.Context, l *load, _ int, v *verdicts) error {
 	const window = 30 * time.Second
 	if _, err := l.timeStart(ctx, 2*widthWorkers); err != nil {
 		return err
@@ -52,8 +49,8 @@ func idle(ctx context.Context, l *load, v *verdicts) error {
 }
 
 // webhookLatency reads the handler's own histogram, after Jobs that are not stored.
-func webhookLatency(ctx context.Context, l *load, v *verdicts) error {
-	for i := range scaled(1000) {
+func webhookLatency(ctx context.Context, l *load, _ int, v *verdicts) error {
+	for i := range 1000 {
 		if err := l.Management.Create(ctx, l.job(i), client.DryRunAll); err != nil {
 			return err
 		}
@@ -93,8 +90,7 @@ func webhookLatency(ctx context.Context, l *load, v *verdicts) error {
 }
 
 // coldStart starts the dispatcher among many running jobs, with a new one waiting.
-func coldStart(ctx context.Context, l *load, v *verdicts) error {
-	count := scaled(10000)
+func coldStart(ctx context.Context, l *load, count int, v *verdicts) error {
 	if err := l.populate(ctx, count, l.Workers...); err != nil {
 		return err
 	}
@@ -110,8 +106,8 @@ func coldStart(ctx context.Context, l *load, v *verdicts) error {
 	if err := l.await(ctx, "a new Job to start", func() bool { return l.started[names[0]].worker != nil }); err != nil {
 		return err
 	}
-	label := fmt.Sprintf("cold start with %d jobs: ", count)
-	v.atMost(label+"until a new job runs", time.Since(began).Seconds(), 15, "s")
+	const label = "cold start with %d jobs: "
+	v.grows(label+"until a new job runs", count, time.Since(began).Seconds(), "s", 15)
 	if err := l.settle(ctx); err != nil {
 		return err
 	}
@@ -127,38 +123,11 @@ func coldStart(ctx context.Context, l *load, v *verdicts) error {
 			}
 		}
 	}
-	v.atMost(label+"writes to them", float64(needless), 0, "")
+	v.atMost(fmt.Sprintf(label+"writes to them", count), float64(needless), 0, "")
 	peak, err := peakMiB(process)
 	if err != nil {
 		return err
 	}
-	v.atMost(label+"peak memory", peak, 500, "MiB")
-	return timeCommands(ctx, l, v, count, names[0])
-}
-
-// timeCommands times the CLI's listings among that many jobs.
-func timeCommands(ctx context.Context, l *load, v *verdicts, count int, job string) error {
-	run := func(command string) error {
-		args := append(strings.Fields(command), "--kubeconfig", l.KubeconfigPath(), "--namespace", l.namespace)
-		_, err := tools.Output(exec.CommandContext(ctx, filepath.Join(tools.Checkout(), "bin", "kubectl-multikueue"), args...))
-		return err
-	}
-	// The API server takes a while to notice that an aggregated API is back.
-	if err := waitEvery(ctx, time.Second, "the dispatcher's API", func(context.Context) (bool, error) { return run("clusters") == nil, nil }); err != nil {
-		return err
-	}
-	for _, command := range []string{"clusters", "jobs", "why job/" + job, "doctor"} {
-		began := time.Now()
-		// doctor exits with an error when it has findings.
-		if err := run(command); err != nil && command != "doctor" {
-			return err
-		}
-		what, took := fmt.Sprintf("kubectl multikueue %s, with %d jobs", strings.Fields(command)[0], count), time.Since(began).Seconds()
-		if count <= 5000 {
-			v.atMost(what, took, 1, "s")
-		} else {
-			v.note(what, took, "s")
-		}
-	}
+	v.grows(label+"peak memory", count, peak, "MiB", 500)
 	return nil
 }

@@ -22,14 +22,14 @@ var (
 	burstJobs    = pflag.Int("jobs", 100, "jobs in a burst")
 	loneJobs     = pflag.Int("lone", 9, "lone jobs in a run")
 	widthNames   = pflag.StringSlice("width", scenarioNames(), "scenarios for the dispatcher alone; empty skips them")
-	scale        = pflag.Float64("scale", 1, "factor on the sizes of those scenarios")
+	scales       = pflag.Float64Slice("scales", []float64{0.1, 1}, "factors on the sizes of those scenarios, each on a fleet of its own")
 )
 
 func main() {
 	pflag.Parse()
 	log.SetLogger(logr.Discard())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	var verdicts verdicts
+	verdicts := verdicts{smaller: map[string]sized{}}
 	err := compareAll(ctx, &verdicts)
 	if err == nil {
 		err = measureWidth(ctx, &verdicts)

@@ -37,6 +37,31 @@ func printTable(rows [][]string) {
 type verdicts struct {
 	rows   [][]string
 	missed int
+	// smaller has the last measurement of each figure that grows with the work.
+	smaller map[string]sized
+}
+
+type sized struct {
+	size int
+	got  float64
+}
+
+// noise is how far single runs of one scenario lie apart.
+const noise = 1.25
+
+// grows records a figure whose name has a place for the size of the work. It is held to its limit,
+// unless that is zero, and to growing no faster than the work since the last scale.
+func (v *verdicts) grows(name string, size int, got float64, unit string, limit float64) {
+	what := fmt.Sprintf(name, size)
+	if limit > 0 {
+		v.atMost(what, got, limit, unit)
+	} else {
+		v.note(what, got, unit)
+	}
+	if before, ok := v.smaller[name]; ok && size > before.size {
+		v.atMost(fmt.Sprintf("  against %d", before.size), got/before.got, noise*float64(size)/float64(before.size), "times")
+	}
+	v.smaller[name] = sized{size, got}
 }
 
 func (v *verdicts) add(what string, got float64, unit, target, outcome string) {

@@ -22,29 +22,25 @@ import (
 	"github.com/multikueue-dev/dispatcher/test/sandbox"
 )
 
-// slots is how many Jobs fill a worker, in the scenarios that fill them.
-const slots = 10
+const backlogSlots = 10
 
-func largeJob(ctx context.Context, l *load, v *verdicts) error {
-	for _, kib := range []int{50, 500} {
-		took, err := l.timeStart(ctx, 1, func(job *batchv1.Job) {
-			job.Spec.Template.Spec.Containers[0].Args = slices.Repeat([]string{strings.Repeat("x", 1021)}, kib)
-		})
-		if err != nil {
-			return err
-		}
-		v.note(fmt.Sprintf("a Job of %d KiB: start", kib), took.Seconds(), "s")
-		if err := l.finish(ctx); err != nil {
-			return err
-		}
+func largeJob(ctx context.Context, l *load, kib int, v *verdicts) error {
+	took, err := l.timeStart(ctx, 1, func(job *batchv1.Job) {
+		job.Spec.Template.Spec.Containers[0].Args = slices.Repeat([]string{strings.Repeat("x", 1021)}, kib)
+	})
+	if err != nil {
+		return err
+	}
+	v.grows("a Job of %d KiB: start", kib, took.Seconds(), "s", 0)
+	if err := l.finish(ctx); err != nil {
+		return err
 	}
 	return l.clear(ctx)
 }
 
-// backlog frees one slot after another, in front of ten times as many Jobs as fit.
-func backlog(ctx context.Context, l *load, v *verdicts) error {
-	const full = slots * widthWorkers
-	waiting := scaled(10 * full)
+// backlog frees one slot after another, in front of the waiting Jobs.
+func backlog(ctx context.Context, l *load, waiting int, v *verdicts) error {
+	const full = backlogSlots * widthWorkers
 	running, err := l.submit(ctx, full)
 	if err != nil {
 		return err
@@ -69,13 +65,13 @@ func backlog(ctx context.Context, l *load, v *verdicts) error {
 		}
 		refills = append(refills, time.Since(began).Seconds())
 	}
-	v.atMost(fmt.Sprintf("backlog of %d: slowest refill of a freed slot", waiting), slices.Max(refills), 2, "s")
+	v.grows("backlog of %d: slowest refill of a freed slot", waiting, slices.Max(refills), "s", 2)
 	return l.clear(ctx)
 }
 
 // storm has every running Job preempted at once.
-func storm(ctx context.Context, l *load, v *verdicts) error {
-	const full = slots * widthWorkers
+func storm(ctx context.Context, l *load, size int, v *verdicts) error {
+	full := size - size%widthWorkers
 	if _, err := l.timeStart(ctx, full); err != nil {
 		return err
 	}
@@ -83,13 +79,13 @@ func storm(ctx context.Context, l *load, v *verdicts) error {
 	if err != nil {
 		return err
 	}
-	v.note(fmt.Sprintf("storm: %d urgent jobs preempt and start", full), took.Seconds(), "s")
+	v.grows("storm: %d urgent jobs preempt and start", full, took.Seconds(), "s", 0)
 	return l.clear(ctx)
 }
 
 // drain moves a worker's jobs to the others, with the limit on the rate lifted.
-func drain(ctx context.Context, l *load, v *verdicts) error {
-	count, worker := scaled(1000), l.Workers[0]
+func drain(ctx context.Context, l *load, count int, v *verdicts) error {
+	worker := l.Workers[0]
 	if err := l.populate(ctx, count, worker); err != nil {
 		return err
 	}
@@ -107,7 +103,7 @@ func drain(ctx context.Context, l *load, v *verdicts) error {
 	if err := l.await(ctx, "the Jobs to start elsewhere", func() bool { return l.starts > count }); err != nil {
 		return err
 	}
-	v.note(fmt.Sprintf("drain of %d jobs: until all run elsewhere", count), time.Since(began).Seconds(), "s")
+	v.grows("drain of %d jobs: until all run elsewhere", count, time.Since(began).Seconds(), "s", 0)
 	if err := annotate("false"); err != nil {
 		return err
 	}
@@ -115,8 +111,8 @@ func drain(ctx context.Context, l *load, v *verdicts) error {
 }
 
 // podGroup times a group from its first Pod until a worker has ungated the last.
-func podGroup(ctx context.Context, l *load, v *verdicts) error {
-	count, began := scaled(1000), time.Now()
+func podGroup(ctx context.Context, l *load, count int, v *verdicts) error {
+	began := time.Now()
 	var group errgroup.Group
 	group.SetLimit(submitters)
 	for i := range count {
@@ -131,8 +127,6 @@ func podGroup(ctx context.Context, l *load, v *verdicts) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	label := fmt.Sprintf("a Pod group of %d: ", count)
-	v.note(label+"submission", time.Since(began).Seconds(), "s")
 	// The worker's Kueue labels each Pod as it ungates it.
 	await := func(want int, clusters []*sandbox.Cluster, selector client.ListOption) error {
 		return waitEvery(ctx, time.Second, "Pods", func(ctx context.Context) (bool, error) {
@@ -150,7 +144,7 @@ func podGroup(ctx context.Context, l *load, v *verdicts) error {
 	if err := await(count, l.Workers, client.HasLabels{kueue.MultiKueueWorkerWorkloadPodLabel}); err != nil {
 		return err
 	}
-	v.note(label+"start, from its first Pod", time.Since(began).Seconds(), "s")
+	v.grows("a Pod group of %d: start, from its first Pod", count, time.Since(began).Seconds(), "s", 0)
 
 	began = time.Now()
 	// Kueue lets the Pods of a group go when their Workload is deleted.
@@ -160,6 +154,6 @@ func podGroup(ctx context.Context, l *load, v *verdicts) error {
 	if err := await(0, l.Clusters(), client.HasLabels{}); err != nil {
 		return err
 	}
-	v.note(label+"removal", time.Since(began).Seconds(), "s")
+	v.grows("a Pod group of %d: removal", count, time.Since(began).Seconds(), "s", 0)
 	return nil
 }

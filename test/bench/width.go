@@ -10,25 +10,28 @@ import (
 
 const widthWorkers = 3
 
-// scenario measures one thing in a namespace of its own, whose queue has workerCPUs on each worker.
+// scenario measures one thing in a namespace of its own.
 type scenario struct {
-	name       string
-	workerCPUs int64
+	name string
+	// size is that of the work at scale 1. Without one, the scenario runs at the last scale only.
+	size int
+	// slots is how many Jobs fill a worker, given the size. Without it they never do.
+	slots func(size int) int
 	// completing has each Job completed as soon as it starts.
 	completing bool
-	run        func(context.Context, *load, *verdicts) error
+	run        func(ctx context.Context, l *load, size int, v *verdicts) error
 }
 
 // The cold start is last, since it leaves its Jobs behind.
 var scenarios = []scenario{
-	{"idle", plenty, false, idle},
-	{"large-job", plenty, true, largeJob},
-	{"webhook", plenty, false, webhookLatency},
-	{"backlog", slots, false, backlog},
-	{"storm", slots, false, storm},
-	{"drain", plenty, false, drain},
-	{"pod-group", plenty, false, podGroup},
-	{"cold-start", plenty, false, coldStart},
+	{name: "idle", run: idle},
+	{name: "large-job", size: 500, completing: true, run: largeJob},
+	{name: "webhook", run: webhookLatency},
+	{name: "backlog", size: 300, slots: func(int) int { return backlogSlots }, run: backlog},
+	{name: "storm", size: 300, slots: func(size int) int { return size / widthWorkers }, run: storm},
+	{name: "drain", size: 1000, run: drain},
+	{name: "pod-group", size: 1000, run: podGroup},
+	{name: "cold-start", size: 10000, run: coldStart},
 }
 
 func scenarioNames() (names []string) {
@@ -37,8 +40,6 @@ func scenarioNames() (names []string) {
 	}
 	return names
 }
-
-func scaled(size int) int { return max(1, int(float64(size)**scale)) }
 
 func measureWidth(ctx context.Context, v *verdicts) error {
 	for _, name := range *widthNames {
@@ -49,6 +50,15 @@ func measureWidth(ctx context.Context, v *verdicts) error {
 	if len(*widthNames) == 0 {
 		return nil
 	}
+	for i, scale := range *scales {
+		if err := measureAt(ctx, scale, i == len(*scales)-1, v); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func measureAt(ctx context.Context, scale float64, last bool, v *verdicts) error {
 	// Workers need a garbage collector to end a withdrawal, and must not make Pods for 10,000 Jobs.
 	options := sandbox.ClusterOptions{Frameworks: []string{"pod"}, Components: []sandbox.Component{sandbox.GarbageCollector}}
 	values := "config: {integrations: {frameworks: [batch/job, pod]}, multiKueue: {finishedCopyRetention: 0s, drainJobsPerSecond: 1000}}"
@@ -57,10 +67,10 @@ func measureWidth(ctx context.Context, v *verdicts) error {
 			return err
 		}
 		for _, s := range scenarios {
-			if !slices.Contains(*widthNames, s.name) {
+			if !slices.Contains(*widthNames, s.name) || s.size == 0 && !last {
 				continue
 			}
-			if err := r.measure(ctx, s, v); err != nil {
+			if err := r.measure(ctx, s, max(widthWorkers, int(float64(s.size)*scale)), v); err != nil {
 				return fmt.Errorf("%s: %w", s.name, err)
 			}
 		}
@@ -68,8 +78,12 @@ func measureWidth(ctx context.Context, v *verdicts) error {
 	})
 }
 
-func (r *rig) measure(ctx context.Context, s scenario, v *verdicts) error {
-	if err := r.addQueue(ctx, s.name, s.workerCPUs); err != nil {
+func (r *rig) measure(ctx context.Context, s scenario, size int, v *verdicts) error {
+	workerCPUs := plenty
+	if s.slots != nil {
+		workerCPUs = s.slots(size)
+	}
+	if err := r.addQueue(ctx, s.name, int64(workerCPUs)); err != nil {
 		return err
 	}
 	l, err := r.newLoad(ctx, s.name, s.completing)
@@ -80,5 +94,5 @@ func (r *rig) measure(ctx context.Context, s scenario, v *verdicts) error {
 	if err := r.awaitActive(ctx, s.name); err != nil {
 		return err
 	}
-	return s.run(ctx, l, v)
+	return s.run(ctx, l, size, v)
 }
