@@ -31,10 +31,17 @@ func peek(raw json.RawMessage, path string) tree {
 	}
 	for in.PeekKind() == '"' {
 		name, err := in.ReadToken()
-		found := err == nil && name.String() == head
-		if value, _ := in.ReadValue(); found {
+		if err != nil {
+			break
+		}
+		found := name.String() == head
+		value, err := in.ReadValue()
+		if err != nil {
+			break
+		}
+		if found {
 			var field any
-			_ = kjson.Unmarshal(value, &field) // what is malformed reads as missing
+			_ = kjson.Unmarshal(value, &field) // it has just been read as JSON
 			return tree{head: field}
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 func TestPeekReadsWhatParseDoes(t *testing.T) {
 	for _, raw := range []string{
-		``, `null`, `[]`, `{}`, `{"a"`, `{"a":`, `{"a": 1}`, `{"\u0061": true}`, `{"a": null}`,
+		``, `null`, `[]`, `{}`, `{"a"`, `{"a":`, `{"a": 1}`, `{"\u0061": true}`, `{"a": null}`, `{"x": 1, "a`, `{"x": "\q", "a": 1}`,
 		`{"x": {"a": 1}, "y": ["a"], "z": "a"}`, `{"x": "\"a\"", "a": {"b": [2]}}`,
 	} {
 		for _, path := range []string{"a", "a.b"} {

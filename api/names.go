@@ -51,6 +51,8 @@ const (
 	CordonAnnotation = Group + "/cordon"
 	// DrainAnnotation also hands back the jobs that run there.
 	DrainAnnotation = Group + "/drain"
+	// ClusterIDAnnotation tells apart workers that were cloned from one snapshot.
+	ClusterIDAnnotation = Group + "/cluster-id"
 )
 
 // Annotations that admins put on a MultiKueueConfig.
@@ -72,6 +74,8 @@ const (
 	ServesAllCondition = Group + "/ServesAll"
 	// DrainedCondition stands while the cluster is drained or deleted, and is True once no job is left.
 	DrainedCondition = Group + "/Drained"
+	// SoleNameCondition is False when another MultiKueueCluster stands for the same worker.
+	SoleNameCondition = Group + "/SoleName"
 )
 
 // Conditions on a management Workload.

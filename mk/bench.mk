@@ -1,11 +1,16 @@
 .PHONY: bench
 bench: build servers ## Compare with the built-in controller, and check every promised time. BENCH_FLAGS narrows it.
-ifndef BENCH_FLAGS
-	go test ./dispatcher/placement -run NONE -bench . -benchtime 1x
-	HOLD_TO_TIMES=1 go test -count 1 -timeout 30m ./test/integration -v -ginkgo.label-filter timed
-	$(MAKE) bench-cli
-endif
+	$(MAKE) --keep-going bench-fleet $(if $(BENCH_FLAGS),,bench-planner bench-specs bench-cli)
+
+.PHONY: bench-fleet bench-planner bench-specs
+bench-fleet: build servers
 	go run ./test/bench $(BENCH_FLAGS)
+
+bench-planner:
+	go test ./dispatcher/placement -run NONE -bench . -benchtime 1x
+
+bench-specs: build servers
+	HOLD_TO_TIMES=1 go test -count 1 -timeout 30m ./test/integration -v -ginkgo.v -ginkgo.label-filter timed
 
 .PHONY: bench-cli
 bench-cli: build servers ## Time each command of the CLI, on a small set-up and on a large one.

@@ -196,7 +196,10 @@ func (j *joining) awaitActive(ctx context.Context, id, address string, reached f
 		// A new kubeconfig leaves the generation as it is, so the condition may speak of the old one.
 		cause = "the new kubeconfig does not lead to it" + advice
 		ids, err := reached(ctx)
-		return ids[j.name] == id, err
+		if err != nil {
+			cause = "the dispatcher cannot tell where the new kubeconfig leads: " + err.Error()
+		}
+		return ids[j.name] == id, nil
 	})
 	if wait.Interrupted(err) {
 		return fmt.Errorf("%s is not Active after %s: %s", j.name, j.timeout, cause)

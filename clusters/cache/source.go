@@ -50,7 +50,7 @@ func (r source[T, P]) list(ctx context.Context, namespace string, opts metav1.Li
 	}
 	list := &internalversion.List{ListMeta: page.Metadata}
 	for _, item := range page.Items {
-		list.Items = append(list.Items, r.store.trim(item))
+		list.Items = append(list.Items, r.store.reuse(r.store.trim(item)))
 	}
 	return list, nil
 }

@@ -161,6 +161,23 @@ func (s *Store[T, P]) markDeleted(o metav1.Object) {
 	}
 }
 
+// holds needs the lock.
+func (s *Store[T, P]) holds(o P) bool {
+	held := s.items[keyOf(o)]
+	return held != nil && held.GetUID() == o.GetUID() && held.GetResourceVersion() == o.GetResourceVersion() &&
+		(held.GetDeletionTimestamp() == nil) == (o.GetDeletionTimestamp() == nil)
+}
+
+// reuse returns the stored object in place of an equal one, so that a second list does not double the memory.
+func (s *Store[T, P]) reuse(o P) P {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.holds(o) {
+		return s.items[keyOf(o)]
+	}
+	return o
+}
+
 func (s *Store[T, P]) beginList() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -179,10 +196,7 @@ func (s *Store[T, P]) replace(list []P, version string) {
 	for _, o := range list {
 		key := keyOf(o)
 		listed[key] = true
-		held := s.items[key]
-		same := held != nil && held.GetUID() == o.GetUID() && held.GetResourceVersion() == o.GetResourceVersion() &&
-			(held.GetDeletionTimestamp() == nil) == (o.GetDeletionTimestamp() == nil)
-		if !same && !overtook(key) {
+		if !s.holds(o) && !overtook(key) {
 			s.set(key, o)
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/multikueue-dev/dispatcher/adapters"
-	"github.com/multikueue-dev/dispatcher/clusters/cache"
 	"github.com/multikueue-dev/dispatcher/dispatcher/mirror"
 )
 
@@ -66,7 +65,7 @@ func (x *jobIndex) file(before, after *mirror.Workload) {
 
 // ready keeps a mirror that is still filling from passing for an empty cluster.
 func (x *jobIndex) ready() error {
-	if state, _ := x.mirror.State(); state != cache.Synced {
+	if !x.mirror.Ready() {
 		return apierrors.NewTooManyRequests("the dispatcher has not read the management cluster's Workloads yet", 1)
 	}
 	return nil

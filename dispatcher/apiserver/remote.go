@@ -2,13 +2,18 @@ package apiserver
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"path"
+	"slices"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -16,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/multikueue-dev/dispatcher/adapters"
 	"github.com/multikueue-dev/dispatcher/clusters"
 	"github.com/multikueue-dev/dispatcher/config"
 )
@@ -74,4 +80,41 @@ func (w *remote) failed(ctx context.Context, err error) error {
 
 func badGateway(format string, args ...any) error {
 	return failure(http.StatusBadGateway, metav1.StatusReason("WorkerError"), "%s", fmt.Sprintf(format, args...))
+}
+
+// get lists a resource, or without one reads the version's discovery document.
+func (w *remote) get(ctx context.Context, into any, version schema.GroupVersion, resource string) error {
+	prefix := "/apis"
+	if version.Group == "" {
+		prefix = "/api"
+	}
+	return w.getPath(ctx, into, path.Join(prefix, version.String(), resource))
+}
+
+func (w *remote) getPath(ctx context.Context, into any, path string) error {
+	result := w.CoreV1().RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json").Do(ctx)
+	if err := result.Error(); err != nil {
+		return err
+	}
+	body, _ := result.Raw()
+	return json.Unmarshal(body, into)
+}
+
+// missing returns the kinds that the worker's API server does not have.
+func (w *remote) missing(ctx context.Context, kinds []*adapters.Kind) ([]*adapters.Kind, error) {
+	served := map[schema.GroupVersion]*metav1.APIResourceList{}
+	var reads errgroup.Group
+	for _, kind := range kinds {
+		if version := kind.GVK.GroupVersion(); served[version] == nil {
+			resources := &metav1.APIResourceList{}
+			served[version] = resources
+			reads.Go(func() error { return client.IgnoreNotFound(w.get(ctx, resources, version, "")) })
+		}
+	}
+	if err := reads.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(kinds), func(kind *adapters.Kind) bool {
+		return slices.ContainsFunc(served[kind.GVK.GroupVersion()].APIResources, func(r metav1.APIResource) bool { return r.Name == kind.Resource })
+	}), nil
 }

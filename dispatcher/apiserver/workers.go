@@ -2,10 +2,8 @@ package apiserver
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"net/http"
-	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -14,8 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/multikueue-dev/dispatcher/adapters"
@@ -119,43 +115,6 @@ func (s *server) glance(ctx context.Context, cluster *kueue.MultiKueueCluster, w
 	}
 	worker.Quota = sumQuota(queues.Items, cohorts.Items)
 	return nil
-}
-
-// get lists a resource, or without one reads the version's discovery document.
-func (w *remote) get(ctx context.Context, into any, version schema.GroupVersion, resource string) error {
-	prefix := "/apis"
-	if version.Group == "" {
-		prefix = "/api"
-	}
-	return w.getPath(ctx, into, path.Join(prefix, version.String(), resource))
-}
-
-func (w *remote) getPath(ctx context.Context, into any, path string) error {
-	result := w.CoreV1().RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json").Do(ctx)
-	if err := result.Error(); err != nil {
-		return err
-	}
-	body, _ := result.Raw()
-	return json.Unmarshal(body, into)
-}
-
-// missing returns the kinds that the worker's API server does not have.
-func (w *remote) missing(ctx context.Context, kinds []*adapters.Kind) ([]*adapters.Kind, error) {
-	served := map[schema.GroupVersion]*metav1.APIResourceList{}
-	var reads errgroup.Group
-	for _, kind := range kinds {
-		if version := kind.GVK.GroupVersion(); served[version] == nil {
-			resources := &metav1.APIResourceList{}
-			served[version] = resources
-			reads.Go(func() error { return client.IgnoreNotFound(w.get(ctx, resources, version, "")) })
-		}
-	}
-	if err := reads.Wait(); err != nil {
-		return nil, err
-	}
-	return slices.DeleteFunc(slices.Clone(kinds), func(kind *adapters.Kind) bool {
-		return slices.ContainsFunc(served[kind.GVK.GroupVersion()].APIResources, func(r metav1.APIResource) bool { return r.Name == kind.Resource })
-	}), nil
 }
 
 func sumQuota(queues []kueue.ClusterQueue, cohorts []kueue.Cohort) []v1alpha1.Quota {

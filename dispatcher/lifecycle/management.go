@@ -53,6 +53,7 @@ func reportKind(kind *adapters.Kind, store *clusters.JobStore) {
 }
 
 func (m management) run(ctx context.Context, client rest.Interface) {
+	go m.workloads.Lead(ctx)
 	for _, store := range m.jobs {
 		go store.Run(ctx, client)
 	}

@@ -1,16 +1,12 @@
 package lifecycle
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/multikueue-dev/dispatcher/adapters"
@@ -18,51 +14,6 @@ import (
 	"github.com/multikueue-dev/dispatcher/dispatcher/lifecycle/decision"
 	"github.com/multikueue-dev/dispatcher/dispatcher/placement"
 )
-
-// WorkloadChanged implements workers.Listener.
-func (e *engine) WorkloadChanged(worker string, before, after *kueue.Workload) {
-	e.preemptors.Observe(before, after)
-	e.planner.ObserveWorkload(worker, before, after)
-	ours := func(wl *kueue.Workload) *kueue.Workload {
-		if wl == nil || wl.Labels[kueue.MultiKueueOriginLabel] != e.cfg.Origin {
-			return nil
-		}
-		return wl
-	}
-	if offer := cmp.Or(ours(after), ours(before)); offer != nil {
-		e.inventory.fileOffer(worker, client.ObjectKeyFromObject(offer), ours(after))
-	}
-}
-
-// JobChanged implements workers.Listener.
-func (e *engine) JobChanged(worker string, resource schema.GroupVersionResource, before, after *api.Object) {
-	for kind := range e.management.jobs {
-		if kind.GVR() != resource {
-			continue
-		}
-		ours := func(job *api.Object) *api.Object {
-			if job == nil {
-				return nil
-			}
-			// An operator may hand our labels down to what it makes, but a copy has no controller.
-			isCopy := job.Labels[kueue.MultiKueueOriginLabel] == e.cfg.Origin && metav1.GetControllerOfNoCopy(job) == nil
-			if _, shadow := kind.KeyOf(job); !shadow && !isCopy {
-				return nil
-			}
-			return job
-		}
-		e.inventory.fileJob(worker, kind, ours(before), ours(after))
-	}
-}
-
-// Load implements workers.Listener.
-func (e *engine) Load(worker string) (jobs, objects int, ok bool) {
-	if e.began.Load() == nil {
-		return 0, 0, false
-	}
-	jobs, objects = e.inventory.load(worker)
-	return jobs, objects, true
-}
 
 // observe returns a unit's snapshot, or nil if there is nothing to decide on, and when time will change it.
 func (e *engine) observe(key adapters.Key, now time.Time) (*decision.Snapshot, time.Time) {

@@ -18,10 +18,14 @@ import (
 type Workloads struct {
 	*cache.Store[Workload, *Workload]
 
-	client  rest.Interface
-	elected <-chan struct{}
-	filled  chan struct{}
-	leading atomic.Bool
+	client rest.Interface
+	filled chan struct{}
+
+	// elected ends when Lead begins, and stoodDown is closed once the standby's watch has ended.
+	elected   context.Context
+	elect     context.CancelFunc
+	stoodDown chan struct{}
+	leading   atomic.Bool
 }
 
 // Setup adds the mirror to the manager.
@@ -30,12 +34,13 @@ func Setup(mgr manager.Manager) (*Workloads, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := newWorkloads(client, mgr.Elected())
+	m := newWorkloads(client)
 	return m, mgr.Add(m)
 }
 
-func newWorkloads(client rest.Interface, elected <-chan struct{}) *Workloads {
-	m := &Workloads{client: client, elected: elected, filled: make(chan struct{})}
+func newWorkloads(client rest.Interface) *Workloads {
+	m := &Workloads{client: client, filled: make(chan struct{}), stoodDown: make(chan struct{})}
+	m.elected, m.elect = context.WithCancel(context.Background())
 	fill := sync.OnceFunc(func() { close(m.filled) })
 	m.Store = cache.New(cache.Options[Workload]{
 		Resource: kueue.SchemeGroupVersion.WithResource("workloads"),
@@ -51,26 +56,38 @@ func newWorkloads(client rest.Interface, elected <-chan struct{}) *Workloads {
 // NeedLeaderElection implements manager.LeaderElectionRunnable.
 func (*Workloads) NeedLeaderElection() bool { return false }
 
-// Start implements manager.Runnable. A new leader lists again: its watch may lag behind the last
-// leader's writes, and it would take the copies of a Workload that it has not seen for orphans.
+// Start implements manager.Runnable. It keeps the mirror until Lead takes over.
 func (m *Workloads) Start(ctx context.Context) error {
-	standby, stop := context.WithCancel(ctx)
+	defer close(m.stoodDown)
+	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	go func() {
-		select {
-		case <-m.elected:
-			stop()
-		case <-standby.Done():
-		}
-	}()
-	m.Run(standby, m.client)
-	m.leading.Store(true)
+	context.AfterFunc(m.elected, stop)
 	m.Run(ctx, m.client)
 	return nil
 }
 
+// Lead keeps the mirror for as long as the leader works. It lists again: a standby's watch may lag
+// behind the last leader's writes, and the copies of a Workload that it lacks would pass for orphans.
+func (m *Workloads) Lead(ctx context.Context) {
+	m.elect()
+	<-m.stoodDown
+	m.leading.Store(true)
+	m.Run(ctx, m.client)
+}
+
 // Filled is closed once every Workload has been read.
 func (m *Workloads) Filled() <-chan struct{} { return m.filled }
+
+// Ready reports whether every Workload has been read once, and they can still be listed.
+func (m *Workloads) Ready() bool {
+	select {
+	case <-m.filled:
+		state, _ := m.State()
+		return state != cache.Unreadable
+	default:
+		return false
+	}
+}
 
 // Current reports whether every Workload has been read since this replica began to lead.
 func (m *Workloads) Current() bool {

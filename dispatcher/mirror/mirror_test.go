@@ -30,14 +30,15 @@ func TestANewLeaderReadsWhatItsWatchHasNotBrought(t *testing.T) {
 	t.Cleanup(server.Close)
 	client, err := cache.NewClient(&rest.Config{Host: server.URL}, server.Client())
 	g.Expect(err).NotTo(HaveOccurred())
-	elected := make(chan struct{})
-	m := newWorkloads(client, elected)
+	m := newWorkloads(client)
+	g.Expect(m.Ready()).To(BeFalse())
 	go func() { _ = m.Start(t.Context()) }()
 
 	g.Eventually(m.Filled()).Should(BeClosed())
+	g.Expect(m.Ready()).To(BeTrue())
 	g.Expect(m.Current()).To(BeFalse())
 	items.Store(`{"metadata": {"name": "new"}}`)
-	close(elected)
+	go m.Lead(t.Context())
 	g.Eventually(m.Current).Should(BeTrue())
 
 	var followed []string

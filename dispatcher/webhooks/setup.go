@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
@@ -29,6 +30,19 @@ func Setup(ctx context.Context, mgr manager.Manager, server webhook.Server, cfg 
 	}
 	away := &awayIndex{filled: workloads.Filled(), counts: map[string]int{}}
 	workloads.Follow(away.file)
+	// The pod gate cannot answer before, so a rolling update must keep the old replicas until then.
+	if err := mgr.AddReadyzCheck("workloads", func(*http.Request) error {
+		select {
+		case <-workloads.Filled():
+		default:
+			if slices.Contains(kinds.Watched(), adapters.Pod) {
+				return errors.New("the Workloads have not been read yet")
+			}
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
 	router := checks.Router{Cache: mgr.GetCache(), Live: mgr.GetAPIReader()}
 	Register(server, "/jobs", jobs{kinds: kinds, router: router}.handle)
 	Register(server, "/annotations", annotations{router: router}.handle)

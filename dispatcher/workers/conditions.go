@@ -41,7 +41,7 @@ func (f *Fleet) setConditions(s State) remains {
 	if !ok {
 		return remains{}
 	}
-	if s.twin {
+	if isTwin(s.Cluster) {
 		objects = 0 // they are the other name's
 	}
 	if jobs == 0 {

@@ -67,8 +67,8 @@ type Fleet struct {
 	queue   workqueue.TypedRateLimitingInterface[reconcile.Request]
 	workers map[string]*clusters.Worker
 	states  map[string]State
-	// ids has the cluster that each name stands for, where that is known.
-	ids map[string]types.UID
+	// claims has, by name, the cluster that it stands for. A twin's is empty.
+	claims map[string]string
 }
 
 // Setup adds the controller to the manager.
@@ -79,7 +79,7 @@ func Setup(mgr manager.Manager, opts Options) (*Fleet, error) {
 		recorder: mgr.GetEventRecorder(config.Name),
 		workers:  map[string]*clusters.Worker{},
 		states:   map[string]State{},
-		ids:      map[string]types.UID{},
+		claims:   map[string]string{},
 	}
 	return f, builder.ControllerManagedBy(mgr).Named("multikueuecluster").
 		For(&kueue.MultiKueueCluster{}).

@@ -37,7 +37,9 @@ func (f *Fleet) Reconcile(ctx context.Context, req reconcile.Request) (reconcile
 
 	reported := cluster.DeepCopy()
 	state := f.look(reported, w)
-	f.keepOneName(ctx, &state)
+	if err := f.keepOneName(ctx, &state); err != nil {
+		return reconcile.Result{}, err
+	}
 	left := f.setConditions(state)
 	f.publish(ctx, state)
 
@@ -115,7 +117,7 @@ func (f *Fleet) remove(name string) {
 	w := f.workers[name]
 	delete(f.workers, name)
 	delete(f.states, name)
-	delete(f.ids, name)
+	delete(f.claims, name)
 	f.mu.Unlock()
 	if w != nil {
 		// In this order, or its copies would seem to have been deleted on a healthy worker.

@@ -28,9 +28,6 @@ type State struct {
 	Namespaces map[string]map[string]string
 	Queues     *clusters.Queues
 	Hidden     []string
-
-	// twin is set when another MultiKueueCluster stands for the same worker.
-	twin bool
 }
 
 func (f *Fleet) look(cluster *kueue.MultiKueueCluster, w *clusters.Worker) State {

@@ -1,65 +1,81 @@
 package workers
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/multikueue-dev/dispatcher/api"
 	"github.com/multikueue-dev/dispatcher/clusters"
 )
 
-// keepOneName takes a worker for down under a second name. Every copy would show under both, and
-// be removed as a second run.
-func (f *Fleet) keepOneName(ctx context.Context, s *State) {
-	if s.twin = false; s.Reach != clusters.Reachable {
-		return
-	}
-	name, id := s.Cluster.Name, s.Connection.ClusterID()
-	f.mu.Lock()
-	claimed := f.ids[name] == id
-	f.mu.Unlock()
-	if claimed {
-		return
-	}
-	// After a restart the name goes to the one that was in use.
-	if !active(s.Cluster) && f.awaitsActiveClusters(ctx) {
-		s.Reach = clusters.Connecting
-		return
-	}
+const reasonTwin = "AlreadyRegistered"
 
+// keepOneName takes a worker for down under a second name, where every copy would seem to be a
+// second run, and be removed. The verdict is a condition, so it outlasts restarts and outages.
+func (f *Fleet) keepOneName(ctx context.Context, s *State) error {
+	if s.Reach != clusters.Reachable {
+		return nil
+	}
+	if id := cmp.Or(s.Cluster.Annotations[api.ClusterIDAnnotation], string(s.Connection.ClusterID())); id != "" {
+		var all kueue.MultiKueueClusterList
+		claim := fmt.Sprintf("It stands for the cluster with the ID %q", id)
+		if claimOf(s.Cluster) != claim {
+			if err := f.client.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
+				return err
+			}
+		}
+		if holder := f.claim(s.Cluster.Name, claim, all.Items); holder == s.Cluster.Name {
+			set(s.Cluster, api.SoleNameCondition, true, "SoleName", claim)
+		} else {
+			set(s.Cluster, api.SoleNameCondition, false, reasonTwin, fmt.Sprintf("MultiKueueCluster %s reaches the same cluster, and a worker must have one name; delete this one", holder))
+		}
+	}
+	if isTwin(s.Cluster) {
+		why := meta.FindStatusCondition(s.Cluster.Status.Conditions, api.SoleNameCondition).Message
+		s.Reach, s.Cause = clusters.Down, &clusters.Fault{Reason: reasonTwin, Err: errors.New(why)}
+	}
+	return nil
+}
+
+// claim returns the name that holds a claim, which is the given one unless another was first.
+// Claims that this process has not judged yet are taken from the stored clusters.
+func (f *Fleet) claim(name, claim string, stored []kueue.MultiKueueCluster) string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	delete(f.ids, name)
-	if id == "" {
-		return
+	if f.claims[name] == claim {
+		return name
 	}
-	for other, its := range f.ids {
-		if its == id {
-			s.Reach, s.twin = clusters.Down, true
-			s.Cause = &clusters.Fault{Reason: "AlreadyRegistered", Err: fmt.Errorf("MultiKueueCluster %s reaches the same cluster, and a worker must have one name; delete this one", other)}
-			return
+	f.claims[name] = ""
+	for other, its := range f.claims {
+		if its == claim {
+			return other
 		}
 	}
-	f.ids[name] = id
+	if i := slices.IndexFunc(stored, func(other kueue.MultiKueueCluster) bool {
+		_, judged := f.claims[other.Name]
+		return !judged && claimOf(&other) == claim
+	}); i >= 0 {
+		return stored[i].Name
+	}
+	f.claims[name] = claim
+	return name
 }
 
-// awaitsActiveClusters reports whether a cluster that was active has not been reached or given up yet.
-func (f *Fleet) awaitsActiveClusters(ctx context.Context) bool {
-	var list kueue.MultiKueueClusterList
-	if err := f.client.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
-		return true
+func claimOf(cluster *kueue.MultiKueueCluster) string {
+	if c := meta.FindStatusCondition(cluster.Status.Conditions, api.SoleNameCondition); c != nil && c.Status == metav1.ConditionTrue {
+		return c.Message
 	}
-	for i := range list.Items {
-		if state, _ := f.State(list.Items[i].Name); state.Reach == clusters.Connecting && active(&list.Items[i]) {
-			return true
-		}
-	}
-	return false
+	return ""
 }
 
-func active(cluster *kueue.MultiKueueCluster) bool {
-	return meta.IsStatusConditionTrue(cluster.Status.Conditions, kueue.MultiKueueClusterActive)
+func isTwin(cluster *kueue.MultiKueueCluster) bool {
+	return meta.IsStatusConditionFalse(cluster.Status.Conditions, api.SoleNameCondition)
 }

@@ -89,24 +89,33 @@ func webhookLatency(ctx context.Context, l *load, _ int, v *verdicts) error {
 	return nil
 }
 
-// coldStart starts the dispatcher among many running jobs, with a new one waiting.
+// coldStart starts a replica among many running jobs, and then has a second one take over from it.
 func coldStart(ctx context.Context, l *load, count int, v *verdicts) error {
 	if err := l.populate(ctx, count, l.Workers...); err != nil {
 		return err
 	}
-	process := l.dispatcher.Replicas[0].Process
+	if err := l.dispatcher.Configure(ctx, sandbox.DispatcherOptions{Values: l.dispatcher.Options.Values, Replicas: 2}); err != nil {
+		return err
+	}
+	first, second := l.dispatcher.Replicas[0], l.dispatcher.Replicas[1]
+	if err := timeLead(ctx, l, "cold start with %d jobs: ", count, first, first.Start, v); err != nil {
+		return err
+	}
+	if err := second.Start(ctx); err != nil {
+		return err
+	}
+	return timeLead(ctx, l, "handover with %d jobs: ", count, second, func(context.Context) error { return first.Stop() }, v)
+}
+
+// timeLead measures a replica from the step that makes it the leader.
+func timeLead(ctx context.Context, l *load, label string, count int, leader *sandbox.Replica, step func(context.Context) error, v *verdicts) error {
 	began := time.Now()
-	if err := l.dispatcher.Start(ctx); err != nil {
+	if err := step(ctx); err != nil {
 		return err
 	}
-	names, err := l.submit(ctx, 1)
-	if err != nil {
+	if _, err := l.timeStart(ctx, 1); err != nil {
 		return err
 	}
-	if err := l.await(ctx, "a new Job to start", func() bool { return l.started[names[0]].worker != nil }); err != nil {
-		return err
-	}
-	const label = "cold start with %d jobs: "
 	v.grows(label+"until a new job runs", count, time.Since(began).Seconds(), "s", 15)
 	if err := l.settle(ctx); err != nil {
 		return err
@@ -124,7 +133,7 @@ func coldStart(ctx context.Context, l *load, count int, v *verdicts) error {
 		}
 	}
 	v.atMost(fmt.Sprintf(label+"writes to them", count), float64(needless), 0, "")
-	peak, err := peakMiB(process)
+	peak, err := peakMiB(leader.Process)
 	if err != nil {
 		return err
 	}

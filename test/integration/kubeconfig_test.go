@@ -65,24 +65,29 @@ var _ = Describe("A worker's kubeconfig", func() {
 		Expect(Get(Worker1, job).UID).To(Equal(running.UID))
 	})
 
-	It("is refused under a second name, also after a restart, and the worker's job runs on untouched", func() {
+	It("is refused under a second name, also when only that one reaches it after a restart, and the worker's job runs on untouched", func() {
 		job := Submit(NewTenant(On(Worker1, Plenty)).Job("train", KeepRunning))
 		running := Get(ExpectRunning(job), job)
 
-		twin := Create(Management, &kueue.MultiKueueCluster{
-			ObjectMeta: metav1.ObjectMeta{Name: "a-twin"},
-			Spec:       Get(Management, &kueue.MultiKueueCluster{ObjectMeta: metav1.ObjectMeta{Name: Worker1.Name}}).Spec,
-		})
+		twin := &kueue.MultiKueueCluster{ObjectMeta: metav1.ObjectMeta{Name: "a-twin"}}
+		Expect(Management.Register(Ctx, twin.Name, secret.Data[kueue.MultiKueueConfigSecretKey])).To(Succeed())
 		DeferCleanup(func() {
 			Delete(Management, twin)
 			ExpectGone(Management, twin)
+			Delete(Management, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: secret.Namespace, Name: twin.Name}})
 		})
-		refused := HaveField("Status.Conditions", ContainElement(And(HaveField("Reason", "AlreadyRegistered"), HaveField("Message", Says(Worker1.Name)))))
+		refused := HaveField("Status.Conditions", ContainElement(And(
+			HaveField("Type", kueue.MultiKueueClusterActive), HaveField("Reason", "AlreadyRegistered"), HaveField("Message", Says(Worker1.Name)))))
 		Eventually(Live(Management, twin)).Should(refused)
 
 		Dispatcher.Kill()
-		Reconfigure()
+		Delete(Management, secret)
+		Expect(Dispatcher.Start(Ctx)).To(Succeed())
+		ExpectEvent(job, "WorkerUnreachable")
 		Consistently(Live(Management, twin)).Should(refused)
+
+		Expect(Dispatcher.Join(Ctx, Worker1)).To(Succeed())
+		ExpectActive(Worker1)
 		LetSucceed(job)
 		ExpectSucceeded(job)
 		Expect(Get(Worker1, job).UID).To(Equal(running.UID))
