@@ -20,6 +20,7 @@ func Decide(s *Snapshot, now time.Time) Plan {
 	switch {
 	case s.Disabled != "":
 		d.refuseKind(home)
+		d.expireOffers()
 	case len(d.jobs) == 0:
 		// The job is gone, which has made strays of all its copies.
 	case d.fetchResults(home):

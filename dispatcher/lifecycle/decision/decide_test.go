@@ -137,6 +137,11 @@ func TestLostWorkers(t *testing.T) {
 func TestResults(t *testing.T) {
 	concluded := offerIs("a", kueue.WorkloadFinished, kueue.WorkloadFinishedReasonSucceeded)
 	done := func(s *situation) { s.with(copyOn("a", succeeded), concluded, shows(succeeded), finished) }
+	disabled := func(s *situation) {
+		s.with(noCopyOn("a"))
+		s.Kind, s.Jobs, s.Disabled = nil, nil, "not enabled"
+	}
+	leaving := func(s *situation) { s.Workers["a"] = decision.Worker{Reachable: true, Draining: true, Leaving: true} }
 	check(t, func() *situation { return aJob().with(runningOn("a")) }, []row{
 		{"a success is fetched", when(copyOn("a", succeeded)), then("show train succeeded")},
 		{"a failure is fetched", when(copyOn("a", failed)), then("show train failed")},
@@ -147,6 +152,9 @@ func TestResults(t *testing.T) {
 		{"an ended copy is kept", when(done, after(retention-time.Second)), nil},
 		{"until the retention time is over", when(done, after(retention)), then("delete train on a", "delete offer on a")},
 		{"a stale copy is not", when(done, copyOn("b", running)), then("delete train on b")},
+		{"the Workload of a kind that was disabled since is kept as long", when(done, disabled, after(retention-time.Second)), nil},
+		{"and no longer", when(done, disabled, after(retention)), then("delete offer on a")},
+		{"nor does it keep its worker from leaving", when(done, disabled, leaving), then("delete offer on a")},
 	})
 }
 

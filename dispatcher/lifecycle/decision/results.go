@@ -102,6 +102,18 @@ func (d *decision) retain() {
 	}
 }
 
+// expireOffers is retain for a kind that is no longer enabled, of which only the Workloads can be seen.
+func (d *decision) expireOffers() {
+	for _, s := range d.sites {
+		for _, wl := range d.workloads {
+			end, offer := holds(wl.Workload, kueue.WorkloadFinished), s.offer(wl.Name)
+			if end != nil && concluded(offer) && (s.Leaving || d.due(end.LastTransitionTime.Add(d.Retention))) {
+				d.remove(s, Delete, offer)
+			}
+		}
+	}
+}
+
 // ranOn tells the worker that gave the result from one that was given up before.
 func (d *decision) ranOn(s *site) bool {
 	return !slices.ContainsFunc(d.workloads, func(wl Workload) bool { return wl.cluster() != "" && wl.cluster() != s.name })
