@@ -10,8 +10,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -29,6 +32,9 @@ const maxKubeconfigSize = 1 << 20
 
 // errorLine is all that is repeated of the parser's error, which may quote a token.
 var errorLine = regexp.MustCompile(`: line \d{1,7}\b`)
+
+// parsed has Credentials by the hash of their kubeconfig, since each worker's is looked at every second.
+var parsed = utilcache.NewExpiring()
 
 // Kubeconfigs is the Source for a kubeconfig in a Secret or at a path.
 type Kubeconfigs struct {
@@ -64,11 +70,19 @@ func parseFrom(where string, data []byte, readErr error) (*Credentials, error) {
 	if readErr != nil {
 		return nil, &Fault{badKubeconfig, fmt.Errorf("cannot read the kubeconfig in %s: %w", where, readErr)}
 	}
-	credentials, err := ParseKubeconfig(data)
-	if err != nil {
-		return nil, fmt.Errorf("the kubeconfig in %s %w", where, err)
+	sum := sha256.Sum256(data)
+	known, ok := parsed.Get(sum)
+	if !ok {
+		credentials, err := ParseKubeconfig(data)
+		if err != nil {
+			return nil, fmt.Errorf("the kubeconfig in %s %w", where, err)
+		}
+		known = credentials
+		parsed.Set(sum, credentials, time.Minute)
 	}
-	return credentials, nil
+	credentials := *known.(*Credentials)
+	credentials.Config = rest.CopyConfig(credentials.Config)
+	return &credentials, nil
 }
 
 func readFile(path string) ([]byte, error) {
