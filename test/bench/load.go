@@ -175,15 +175,20 @@ func (l *load) finish(ctx context.Context) error {
 }
 
 func (l *load) awaitEmpty(ctx context.Context, clusters ...*sandbox.Cluster) error {
+	if err := l.awaitNone(ctx, &batchv1.JobList{}, clusters); err != nil {
+		return err
+	}
+	return l.awaitNone(ctx, &kueue.WorkloadList{}, clusters)
+}
+
+func (l *load) awaitNone(ctx context.Context, list client.ObjectList, clusters []*sandbox.Cluster) error {
 	for _, cluster := range clusters {
-		for _, list := range []client.ObjectList{&batchv1.JobList{}, &kueue.WorkloadList{}} {
-			err := waitEvery(ctx, 100*time.Millisecond, cluster.Name+" to be empty", func(ctx context.Context) (bool, error) {
-				err := cluster.List(ctx, list, client.InNamespace(l.namespace), client.Limit(1))
-				return meta.LenList(list) == 0, err
-			})
-			if err != nil {
-				return err
-			}
+		err := waitEvery(ctx, 100*time.Millisecond, cluster.Name+" to be empty", func(ctx context.Context) (bool, error) {
+			err := cluster.List(ctx, list, client.InNamespace(l.namespace), client.Limit(1))
+			return meta.LenList(list) == 0, err
+		})
+		if err != nil {
+			return err
 		}
 	}
 	return nil

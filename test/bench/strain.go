@@ -19,7 +19,6 @@ import (
 	podconstants "sigs.k8s.io/kueue/pkg/controller/jobs/pod/constants"
 
 	"github.com/multikueue-dev/dispatcher/api"
-	"github.com/multikueue-dev/dispatcher/test/sandbox"
 )
 
 const backlogSlots = 10
@@ -128,20 +127,18 @@ func podGroup(ctx context.Context, l *load, count int, v *verdicts) error {
 		return err
 	}
 	// The worker's Kueue labels each Pod as it ungates it.
-	await := func(want int, clusters []*sandbox.Cluster, selector client.ListOption) error {
-		return waitEvery(ctx, time.Second, "Pods", func(ctx context.Context) (bool, error) {
-			seen := 0
-			for _, cluster := range clusters {
-				var pods corev1.PodList
-				if err := cluster.List(ctx, &pods, client.InNamespace(l.namespace), selector); err != nil {
-					return false, err
-				}
-				seen += len(pods.Items)
+	err := waitEvery(ctx, time.Second, "Pods", func(ctx context.Context) (bool, error) {
+		seen := 0
+		for _, worker := range l.Workers {
+			var pods corev1.PodList
+			if err := worker.List(ctx, &pods, client.InNamespace(l.namespace), client.HasLabels{kueue.MultiKueueWorkerWorkloadPodLabel}); err != nil {
+				return false, err
 			}
-			return seen == want, nil
-		})
-	}
-	if err := await(count, l.Workers, client.HasLabels{kueue.MultiKueueWorkerWorkloadPodLabel}); err != nil {
+			seen += len(pods.Items)
+		}
+		return seen == count, nil
+	})
+	if err != nil {
 		return err
 	}
 	v.grows("a Pod group of %d: start, from its first Pod", count, time.Since(began).Seconds(), "s", 0)
@@ -151,7 +148,7 @@ func podGroup(ctx context.Context, l *load, count int, v *verdicts) error {
 	if err := l.clear(ctx); err != nil {
 		return err
 	}
-	if err := await(0, l.Clusters(), client.HasLabels{}); err != nil {
+	if err := l.awaitNone(ctx, &corev1.PodList{}, l.Clusters()); err != nil {
 		return err
 	}
 	v.grows("a Pod group of %d: removal", count, time.Since(began).Seconds(), "s", 0)
