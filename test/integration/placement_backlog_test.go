@@ -34,7 +34,9 @@ type backlogJob struct {
 	size     int
 	priority int32
 	// firstRound is the round in which it first ran, from 1.
-	firstRound      int
+	firstRound int
+	// reservedIn are the rounds at whose end it had the management cluster's quota.
+	reservedIn      []int
 	worker          string
 	reserved, ended bool
 }
@@ -108,6 +110,11 @@ func (b *backlogRun) rest() (used int) {
 			used += onWorker[worker.Name]
 		}
 	}).WithPolling(300 * time.Millisecond).Should(Succeed())
+	for _, job := range b.jobs {
+		if job.reserved {
+			job.reservedIn = append(job.reservedIn, b.round)
+		}
+	}
 	return used
 }
 
@@ -152,12 +159,13 @@ func (b *backlogRun) deleteJobs() {
 	}
 }
 
-// mostPassed is the largest number of jobs that ran before one that was ahead of them.
+// mostPassed is the largest number of jobs that ran before one that was ahead of them and had quota.
+// The order of jobs without quota is up to the management cluster's Kueue.
 func (b *backlogRun) mostPassed() (most int) {
 	for i, job := range b.jobs {
 		passed := 0
 		for _, later := range b.jobs[i+1:] {
-			if later.priority <= job.priority && later.firstRound > 1 && later.firstRound < job.firstRound {
+			if later.priority <= job.priority && later.firstRound > 1 && later.firstRound < job.firstRound && slices.Contains(job.reservedIn, later.firstRound) {
 				passed++
 			}
 		}
