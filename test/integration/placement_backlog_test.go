@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/multikueue-dev/dispatcher/api"
 	. "github.com/multikueue-dev/dispatcher/test/harness"
 	"github.com/multikueue-dev/dispatcher/test/sandbox"
 )
@@ -70,6 +71,11 @@ func (b *backlogRun) rest() (used int) {
 			job := b.jobs[slices.IndexFunc(b.jobs, func(j *backlogJob) bool { return j.Name == workload.OwnerReferences[0].Name })]
 			is := func(condition string) bool { return meta.IsStatusConditionTrue(workload.Status.Conditions, condition) }
 			byWorkload[workload.Name] = job
+			// A preemption can overtake the end of its Pods, and the Job then has no result. The
+			// invariant checker tells that from a result that was lost.
+			if is(api.PreemptedCondition) && !is(kueue.WorkloadAdmitted) && !is(kueue.WorkloadFinished) && !is(kueue.WorkloadEvicted) {
+				job.ended = false
+			}
 			g.Expect(is(kueue.WorkloadFinished)).To(Equal(job.ended), "whether %s has finished", job.Name)
 			g.Expect(is(kueue.WorkloadEvicted) && is(kueue.WorkloadQuotaReserved)).To(BeFalse(), "whether %s is being evicted", job.Name)
 			job.priority, job.worker, job.reserved = *workload.Spec.Priority, "", !job.ended && is(kueue.WorkloadQuotaReserved)
