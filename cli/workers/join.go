@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -53,7 +54,7 @@ func joinCommand(cluster *management.Cluster) *cobra.Command {
 	}
 	j.addFlags(cmd, cluster)
 	cmd.Flags().StringVar(&j.address, "worker-server", "", "The worker's URL as the management cluster reaches it, if not the context's")
-	cmd.Flags().DurationVar(&j.timeout, "timeout", time.Minute, "How long to wait for the worker to be Active; zero does not wait")
+	cmd.Flags().DurationVar(&j.timeout, "timeout", time.Minute, "How long to wait for the dispatcher to answer, and for the worker to be Active; zero does not wait")
 	return cmd
 }
 
@@ -80,7 +81,7 @@ func (j *joining) run(cmd *cobra.Command, cluster *management.Cluster, name stri
 	if err != nil {
 		return err
 	}
-	if j.seen, err = cluster.ClusterIDs(ctx); err != nil {
+	if err := j.awaitDispatcher(ctx, cluster.ClusterIDs); err != nil {
 		return err
 	}
 	if err := j.refuse(ctx, admin, id, server.Server, access.server.Server); err != nil {
@@ -106,6 +107,20 @@ func (j *joining) run(cmd *cobra.Command, cluster *management.Cluster, name stri
 		return err
 	}
 	return j.advise(ctx)
+}
+
+// awaitDispatcher fills in seen. A join often follows the installation at once, and the API server
+// passes requests on only after its own look at the dispatcher, which is later than the Pods are ready.
+func (j *joining) awaitDispatcher(ctx context.Context, reached func(context.Context) (map[string]string, error)) (err error) {
+	answers := func(context.Context) (bool, error) {
+		j.seen, err = reached(ctx)
+		return !apierrors.IsServiceUnavailable(err), nil
+	}
+	if answered, _ := answers(ctx); !answered && j.timeout > 0 {
+		j.out.Linef("Waiting for the dispatcher to answer")
+		_ = wait.PollUntilContextTimeout(ctx, pollInterval, j.timeout, false, answers) // the last answer says more
+	}
+	return err
 }
 
 // refuse stops a join that would do harm, before anything is written.

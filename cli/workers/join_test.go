@@ -2,15 +2,20 @@ package workers
 
 import (
 	"context"
+	"errors"
+	"io"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	. "github.com/onsi/gomega"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/multikueue-dev/dispatcher/cli/display"
 )
 
 func TestJoinDoesNotTakeTheOldKubeconfigsWordForTheNew(t *testing.T) {
@@ -31,4 +36,34 @@ func TestJoinDoesNotTakeTheOldKubeconfigsWordForTheNew(t *testing.T) {
 		g.Expect(await(true, "id")).To(Succeed())
 		g.Expect(await(false, "")).To(Succeed())
 	})
+}
+
+func TestJoinWaitsOnlyForADispatcherThatIsUnavailable(t *testing.T) {
+	unavailable, forbidden := apierrors.NewServiceUnavailable("not yet"), errors.New("forbidden")
+	for name, c := range map[string]struct {
+		timeout, faultLasts, took time.Duration
+		fault, want               error
+	}{
+		"answers at once":   {timeout: time.Minute},
+		"answers in time":   {timeout: time.Minute, faultLasts: 30 * time.Second, took: 30 * time.Second, fault: unavailable},
+		"answers too late":  {timeout: time.Minute, faultLasts: time.Hour, took: time.Minute, fault: unavailable, want: unavailable},
+		"is not waited for": {faultLasts: time.Second, fault: unavailable, want: unavailable},
+		"refuses":           {timeout: time.Minute, faultLasts: time.Second, fault: forbidden, want: forbidden},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				g, start := NewWithT(t), time.Now()
+				j := joining{membership: membership{out: display.New(io.Discard), timeout: c.timeout}}
+				err := j.awaitDispatcher(t.Context(), func(context.Context) (map[string]string, error) {
+					if time.Since(start) < c.faultLasts {
+						return nil, c.fault
+					}
+					return map[string]string{"gpu": "id"}, nil
+				})
+				g.Expect(errors.Is(err, c.want)).To(BeTrue(), "got %v", err)
+				g.Expect(j.seen["gpu"] == "id").To(Equal(c.want == nil))
+				g.Expect(time.Since(start)).To(BeNumerically("~", c.took, pollInterval))
+			})
+		})
+	}
 }

@@ -155,4 +155,12 @@ var _ = Describe("kubectl multikueue", func() {
 		Expect(run("jobs")).To(HavePrefix("error: the dispatcher does not answer"))
 		Expect(run("doctor")).To(And(ContainSubstring("FAIL  dispatcher: its API fails"), ContainSubstring("FAIL  webhooks: no Job can be submitted")))
 	})
+
+	It("lets join wait for a dispatcher that is starting", func() {
+		Expect(Dispatcher.Stop()).To(Succeed())
+		output, exitCode := start("join", Worker1.Name, "--worker-context", Worker1.Name, "--dry-run", "--timeout", Patience.String())
+		Eventually(output).Should(gbytes.Say("Waiting for the dispatcher to answer"))
+		Expect(Dispatcher.Start(Ctx)).To(Succeed())
+		Eventually(exitCode).Should(Receive(BeZero()), func() string { return string(output.Contents()) })
+	})
 })
