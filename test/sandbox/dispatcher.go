@@ -7,9 +7,14 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/multikueue-dev/dispatcher/api/v1alpha1"
 	"github.com/multikueue-dev/dispatcher/test/sandbox/tools"
 )
 
@@ -90,7 +95,22 @@ func (d *Dispatcher) Join(ctx context.Context, worker *Cluster) error {
 
 // Start runs each replica that is not running, and waits until all are ready.
 func (d *Dispatcher) Start(ctx context.Context) error {
-	return each(d.Replicas, func(r *Replica) error { return r.Start(ctx) })
+	wasUp := slices.ContainsFunc(d.Replicas, (*Replica).Running)
+	if err := each(d.Replicas, func(r *Replica) error { return r.Start(ctx) }); err != nil || wasUp {
+		return err
+	}
+	return d.announce(ctx)
+}
+
+// announce has the API server look at the dispatcher's API again, as a change of the Service's
+// endpoints does on a real cluster. Left alone, it goes on refusing requests for up to 30 s.
+func (d *Dispatcher) announce(ctx context.Context) error {
+	service := &metav1.PartialObjectMetadata{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "apiregistration.k8s.io/v1", Kind: "APIService"},
+		ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.APIService},
+	}
+	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {"started": %q}}}`, time.Now().Format(time.RFC3339Nano))
+	return d.management.Patch(ctx, service, client.RawPatch(types.MergePatchType, patch))
 }
 
 // Stop ends every replica with SIGTERM.
