@@ -50,12 +50,23 @@ func EndPods(cluster *sandbox.Cluster, job client.Object, phase string) {
 	}
 	var held []corev1.Pod
 	Eventually(func() int {
-		held = slices.DeleteFunc(RunningPodsOf(cluster, job), func(pod corev1.Pod) bool {
-			return pod.Annotations[sandbox.PodAnnotation] != sandbox.PodRunning || pod.DeletionTimestamp != nil
-		})
+		held = heldPods(cluster, job)
 		return len(held)
 	}).Should(BeNumerically(">=", want), "Pods of %s that keep running on %s", job.GetName(), cluster)
 	annotate(cluster, held, sandbox.PodAnnotation, phase)
+}
+
+// SteerPods is EndPods for the Pods that there are, and waits for none.
+func SteerPods(cluster *sandbox.Cluster, job client.Object, phase string) {
+	GinkgoHelper()
+	annotate(cluster, heldPods(cluster, job), sandbox.PodAnnotation, phase)
+}
+
+func heldPods(cluster *sandbox.Cluster, job client.Object) []corev1.Pod {
+	GinkgoHelper()
+	return slices.DeleteFunc(RunningPodsOf(cluster, job), func(pod corev1.Pod) bool {
+		return pod.Annotations[sandbox.PodAnnotation] != sandbox.PodRunning || pod.DeletionTimestamp != nil
+	})
 }
 
 // LetTerminate lets the Lingering Pods of a job on a cluster go, once they are deleted.

@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
-	"github.com/multikueue-dev/dispatcher/api"
 	. "github.com/multikueue-dev/dispatcher/test/harness"
 	"github.com/multikueue-dev/dispatcher/test/sandbox"
 )
@@ -37,9 +36,10 @@ type backlogJob struct {
 	// firstRound is the round in which it first ran, from 1.
 	firstRound int
 	// reservedIn are the rounds at whose end it had the management cluster's quota.
-	reservedIn      []int
-	worker          string
-	reserved, ended bool
+	reservedIn []int
+	worker     string
+	// An ending job succeeds wherever it runs, until it has ended. A preemption may come between.
+	reserved, ending, ended bool
 }
 
 func (b *backlogRun) submit(size int, options ...JobOption) *backlogJob {
@@ -58,8 +58,8 @@ func (b *backlogRun) workloads(g Gomega, cluster *sandbox.Cluster) []kueue.Workl
 // mostHeld is what the jobs that hold room may need together: a fifth of the largest fleet here.
 const mostHeld = 8
 
-// rest waits until no waiting job fits anywhere, except on workers that keep their room for a
-// larger job. It returns how much quota is used.
+// rest waits until no ending job runs and no waiting job fits anywhere, except on workers that keep
+// their room for a larger job. It returns how much quota is used.
 func (b *backlogRun) rest() (used int) {
 	GinkgoHelper()
 	b.round++
@@ -67,17 +67,13 @@ func (b *backlogRun) rest() (used int) {
 		byWorkload, onWorker, reserved := map[string]*backlogJob{}, map[string]int{}, 0
 		workloads := b.workloads(g, Management)
 		g.Expect(len(workloads)).To(Equal(len(b.jobs)))
+		var unsettled []string
 		for _, workload := range workloads {
 			job := b.jobs[slices.IndexFunc(b.jobs, func(j *backlogJob) bool { return j.Name == workload.OwnerReferences[0].Name })]
 			is := func(condition string) bool { return meta.IsStatusConditionTrue(workload.Status.Conditions, condition) }
 			byWorkload[workload.Name] = job
-			// A preemption can overtake the end of its Pods, and the Job then has no result. The
-			// invariant checker tells that from a result that was lost.
-			if is(api.PreemptedCondition) && !is(kueue.WorkloadAdmitted) && !is(kueue.WorkloadFinished) && !is(kueue.WorkloadEvicted) {
-				job.ended = false
-			}
-			g.Expect(is(kueue.WorkloadFinished)).To(Equal(job.ended), "whether %s has finished", job.Name)
-			g.Expect(is(kueue.WorkloadEvicted) && is(kueue.WorkloadQuotaReserved)).To(BeFalse(), "whether %s is being evicted", job.Name)
+			job.ended = is(kueue.WorkloadFinished)
+			g.Expect(job.ended && !job.ending).To(BeFalse(), "whether %s has finished by itself", job.Name)
 			job.priority, job.worker, job.reserved = *workload.Spec.Priority, "", !job.ended && is(kueue.WorkloadQuotaReserved)
 			if job.reserved {
 				reserved += job.size
@@ -85,8 +81,15 @@ func (b *backlogRun) rest() (used int) {
 			if job.reserved && is(kueue.WorkloadAdmitted) && workload.Status.ClusterName != nil {
 				job.worker, job.firstRound = *workload.Status.ClusterName, cmp.Or(job.firstRound, b.round)
 				onWorker[job.worker] += job.size
+				if job.ending {
+					SteerPods(b.tenant.Workers[slices.IndexFunc(b.tenant.Workers, func(w *sandbox.Cluster) bool { return w.Name == job.worker })], job.Job, sandbox.PodSucceeded)
+				}
+			}
+			if job.ending && job.worker != "" || job.reserved && is(kueue.WorkloadEvicted) {
+				unsettled = append(unsettled, job.Name)
 			}
 		}
+		g.Expect(unsettled).To(BeEmpty(), "the jobs that are ending or being evicted")
 		for _, job := range b.waiting() {
 			g.Expect(job.reserved || reserved+job.size-b.below(job, "") > b.managementQuota).To(BeTrue(), "%s should get the management cluster's quota", job.Name)
 		}
@@ -138,19 +141,12 @@ func (b *backlogRun) waiting() []*backlogJob {
 	return slices.DeleteFunc(slices.Clone(b.jobs), func(j *backlogJob) bool { return j.ended || j.worker != "" })
 }
 
-// end lets some running jobs succeed.
+// end picks running jobs to succeed in the next round.
 func (b *backlogRun) end(r *rand.Rand, count int) {
-	GinkgoHelper()
 	running := slices.DeleteFunc(slices.Clone(b.jobs), func(j *backlogJob) bool { return j.worker == "" })
 	r.Shuffle(len(running), func(i, k int) { running[i], running[k] = running[k], running[i] })
-	running = running[:min(count, len(running))]
-	for _, job := range running {
-		ExpectRunning(job.Job)
-	}
-	for _, job := range running {
-		worker := b.tenant.Workers[slices.IndexFunc(b.tenant.Workers, func(w *sandbox.Cluster) bool { return w.Name == job.worker })]
-		EndPods(worker, job.Job, sandbox.PodSucceeded)
-		job.ended = true
+	for _, job := range running[:min(count, len(running))] {
+		job.ending = true
 	}
 }
 
@@ -205,7 +201,8 @@ var _ = Describe("Placement of a backlog", func() {
 			b.end(r, 7)
 		}
 		b.end(r, len(b.jobs))
-		b.rest()
+		Expect(b.rest()).To(BeZero())
+		Expect(b.waiting()).To(BeEmpty())
 
 		evictions, err := evictionsIn(b.tenant)()
 		Expect(err).NotTo(HaveOccurred())
