@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,14 +28,13 @@ func (f *Fleet) keepOneName(ctx context.Context, s *State) error {
 	}
 	if id := cmp.Or(s.Cluster.Annotations[api.ClusterIDAnnotation], string(s.Connection.ClusterID())); id != "" {
 		var all kueue.MultiKueueClusterList
-		claim := fmt.Sprintf("It stands for the cluster with the ID %q", id)
-		if claimOf(s.Cluster) != claim {
+		if claimOf(s.Cluster) != id {
 			if err := f.client.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
 				return err
 			}
 		}
-		if holder := f.claim(s.Cluster.Name, claim, all.Items); holder == s.Cluster.Name {
-			set(s.Cluster, api.SoleNameCondition, true, "SoleName", claim)
+		if holder := f.claim(s.Cluster.Name, id, all.Items); holder == s.Cluster.Name {
+			set(s.Cluster, api.SoleNameCondition, true, "SoleName", fmt.Sprintf("It stands for the cluster with the ID %q", id))
 		} else {
 			set(s.Cluster, api.SoleNameCondition, false, reasonTwin, fmt.Sprintf("MultiKueueCluster %s reaches the same cluster, and a worker must have one name; delete this one", holder))
 		}
@@ -45,33 +46,36 @@ func (f *Fleet) keepOneName(ctx context.Context, s *State) error {
 	return nil
 }
 
-// claim returns the name that holds a claim, which is the given one unless another was first.
+// claim returns the name that stands for a cluster's ID, which is the given one unless another was first.
 // Claims that this process has not judged yet are taken from the stored clusters.
-func (f *Fleet) claim(name, claim string, stored []kueue.MultiKueueCluster) string {
+func (f *Fleet) claim(name, id string, stored []kueue.MultiKueueCluster) string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.claims[name] == claim {
+	if f.claims[name] == id {
 		return name
 	}
 	f.claims[name] = ""
 	for other, its := range f.claims {
-		if its == claim {
+		if its == id {
 			return other
 		}
 	}
 	if i := slices.IndexFunc(stored, func(other kueue.MultiKueueCluster) bool {
 		_, judged := f.claims[other.Name]
-		return !judged && claimOf(&other) == claim
+		return !judged && claimOf(&other) == id
 	}); i >= 0 {
 		return stored[i].Name
 	}
-	f.claims[name] = claim
+	f.claims[name] = id
 	return name
 }
 
+// claimOf reads the stored ID, which ends the condition's message in quotes whatever the words before it.
 func claimOf(cluster *kueue.MultiKueueCluster) string {
 	if c := meta.FindStatusCondition(cluster.Status.Conditions, api.SoleNameCondition); c != nil && c.Status == metav1.ConditionTrue {
-		return c.Message
+		_, quoted, _ := strings.Cut(c.Message, `"`)
+		id, _ := strconv.Unquote(`"` + quoted) // without one, nothing is claimed
+		return id
 	}
 	return ""
 }
