@@ -6,8 +6,10 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/clientcmd"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -24,6 +26,15 @@ var _ = Describe("A worker's kubeconfig", func() {
 		GinkgoHelper()
 		Eventually(ClusterCondition(Worker1, kueue.MultiKueueClusterActive)).Should(And(
 			HaveField("Status", metav1.ConditionFalse), HaveField("Reason", reason), HaveField("Message", Says(phrases...))))
+	}
+	// expectUntouched restores the kubeconfig, and has the same copy of the job give the result.
+	expectUntouched := func(job *batchv1.Job, copyUID types.UID) {
+		GinkgoHelper()
+		Expect(Dispatcher.Join(Ctx, Worker1)).To(Succeed())
+		ExpectActive(Worker1)
+		LetSucceed(job)
+		ExpectSucceeded(job)
+		Expect(Get(Worker1, job).UID).To(Equal(copyUID))
 	}
 	BeforeEach(func() {
 		secret = Get(Management, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "kueue-system", Name: Worker1.Name}})
@@ -58,11 +69,7 @@ var _ = Describe("A worker's kubeconfig", func() {
 		Delete(Management, secret)
 		expectInactive("BadKubeConfig", "Secret kueue-system/"+Worker1.Name, "not found")
 
-		Expect(Dispatcher.Join(Ctx, Worker1)).To(Succeed())
-		ExpectActive(Worker1)
-		LetSucceed(job)
-		ExpectSucceeded(job)
-		Expect(Get(Worker1, job).UID).To(Equal(running.UID))
+		expectUntouched(job, running.UID)
 	})
 
 	It("is refused under a second name, also when only that one reaches it after a restart, and the worker's job runs on untouched", func() {
@@ -86,11 +93,7 @@ var _ = Describe("A worker's kubeconfig", func() {
 		ExpectEvent(job, "WorkerUnreachable")
 		Consistently(Live(Management, twin)).Should(refused)
 
-		Expect(Dispatcher.Join(Ctx, Worker1)).To(Succeed())
-		ExpectActive(Worker1)
-		LetSucceed(job)
-		ExpectSucceeded(job)
-		Expect(Get(Worker1, job).UID).To(Equal(running.UID))
+		expectUntouched(job, running.UID)
 	})
 
 	It("may be a file, which is read again when it changes", func() {

@@ -82,7 +82,7 @@ func (d *decision) retain() {
 	}
 	for _, s := range d.sites {
 		endedAt := d.endedAt(s)
-		expired := s.Leaving || !d.ranOn(s) || d.Retention == 0 || d.due(endedAt.Add(d.Retention))
+		expired := !d.ranOn(s) || d.expired(s, endedAt)
 		kept := false
 		for _, c := range s.Jobs {
 			if s.copies[c.Name] != c {
@@ -107,11 +107,15 @@ func (d *decision) expireOffers() {
 	for _, s := range d.sites {
 		for _, wl := range d.workloads {
 			end, offer := holds(wl.Workload, kueue.WorkloadFinished), s.offer(wl.Name)
-			if end != nil && concluded(offer) && (s.Leaving || d.due(end.LastTransitionTime.Add(d.Retention))) {
+			if end != nil && concluded(offer) && d.expired(s, end.LastTransitionTime.Time) {
 				d.remove(s, Delete, offer)
 			}
 		}
 	}
+}
+
+func (d *decision) expired(s *site, endedAt time.Time) bool {
+	return s.Leaving || d.Retention == 0 || d.due(endedAt.Add(d.Retention))
 }
 
 // ranOn tells the worker that gave the result from one that was given up before.
