@@ -46,6 +46,8 @@ func own(verb, resource, subresource string) permission {
 type access struct {
 	authenticator authenticator.Request
 	authorizer    authorizer.Authorizer
+	// knowsFrontProxy is false until frontProxyConfigMap has been read.
+	knowsFrontProxy wait.ConditionWithContextFunc
 }
 
 func newAccess(mgr manager.Manager) (*access, error) {
@@ -63,6 +65,9 @@ func newAccess(mgr manager.Manager) (*access, error) {
 	type current = headerrequest.StringSliceProviderFunc
 	a := &access{authenticator: headerrequest.NewDynamicVerifyOptionsSecure(ca.VerifyOptions, current(headers.AllowedClientNames),
 		current(headers.UsernameHeaders), current(headers.UIDHeaders), current(headers.GroupHeaders), current(headers.ExtraHeaderPrefixes))}
+	a.knowsFrontProxy = func(context.Context) (bool, error) {
+		return len(ca.CurrentCABundleContent()) > 0 && len(headers.UsernameHeaders()) > 0, nil
+	}
 	// A refusal is not cached, so a permission works as soon as it is granted.
 	a.authorizer, err = authorizerfactory.DelegatingAuthorizerConfig{
 		SubjectAccessReviewClient: clients.AuthorizationV1(),
@@ -77,6 +82,10 @@ func newAccess(mgr manager.Manager) (*access, error) {
 // guard passes on the requests of callers who have the permission, with the caller in their context.
 func (a *access) guard(needs permission, next handler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
+		// Readiness does not wait for this: on a cluster without aggregation, the webhooks must serve all the same.
+		if wait.PollUntilContextTimeout(r.Context(), 20*time.Millisecond, 5*time.Second, true, a.knowsFrontProxy) != nil {
+			return apierrors.NewServiceUnavailable("the dispatcher has not read the API server's identity from the ConfigMap kube-system/" + frontProxyConfigMap)
+		}
 		caller, ok, err := a.authenticator.AuthenticateRequest(r)
 		if err != nil || !ok {
 			return apierrors.NewUnauthorized("this API answers only through the management cluster's API server")
