@@ -49,7 +49,7 @@ type group struct {
 	// floor is no larger than any class, so that where it fails, all do.
 	floor *class
 	// failed are some classes that the current pass could do nothing for.
-	failed []*class
+	failed []failure
 }
 
 // class is the jobs of one group that have the same size. Where its head finds no room, none does.

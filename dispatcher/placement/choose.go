@@ -19,11 +19,16 @@ type choice struct {
 	option     *option
 	tier       tier
 	preemption *preemption
+	// saved are the claims on room that is saved for another job, and so does not look free.
+	saved []claim
 }
 
 func (c choice) claims(of *class) []claim {
 	if c.preemption != nil {
 		return c.preemption.claims
+	}
+	if c.saved != nil {
+		return c.saved
 	}
 	return c.option.claims(of.demand)
 }
@@ -101,6 +106,9 @@ func (p *pass) search(j *job, behind bool) finding {
 	}
 	p.bookSaved(-1)
 	saved := p.searchRoom(j)
+	if saved.option != nil && f.option != nil {
+		saved.saved = saved.claims(j.class)
+	}
 	p.bookSaved(1)
 	switch {
 	case saved.option == nil && !saved.roomLater:

@@ -17,6 +17,9 @@ const (
 	// firstStall is how much work, in multiples of its own size, may pass a job elsewhere while its
 	// hold gains nothing, before the hold moves there. It doubles each time, so that a hold ends.
 	firstStall = 8
+	// firstLull is how long a hold may keep room idle and gain nothing, as behind a service that never
+	// ends. It doubles each time, so that a hold outlasts any work that does end.
+	firstLull = time.Hour
 	// yieldFor is a little longer than Kueue takes to reconsider its pending Workloads.
 	yieldFor = 1300 * time.Millisecond
 )
@@ -32,6 +35,9 @@ type starvation struct {
 	holdSince time.Time
 	stalls    int
 	missing   float64
+	// nearest is the least that has been missing on that worker, first at gainedAt.
+	nearest  float64
+	gainedAt time.Time
 	// share is how much of its workers' quota the job needs.
 	share float64
 	// idle is the share of the job's workers that the hold left idle at idleAt, and wasted its integral.
@@ -148,8 +154,19 @@ func (p *pass) hold(j *job, leads []*option) bool {
 	if o.worker != j.holdOn || missing < j.missing {
 		j.passed = 0
 	}
+	if o.worker != j.holdOn || missing < j.nearest || j.idle == 0 {
+		j.nearest, j.gainedAt = missing, p.now
+	}
 	j.holdOn, j.missing = o.worker, missing
-	j.account(room, options, p.now)
+	if j.account(room, options, p.now); j.idle > 0 {
+		lapse := j.gainedAt.Add(firstLull << j.lapsed)
+		if !lapse.After(p.now) {
+			j.lapsed++
+			j.endHold(p.now)
+			return false
+		}
+		p.replanAt = earliest(p.replanAt, lapse)
+	}
 	p.save(room)
 	p.park(j, o)
 	p.makeWay(j, leads)

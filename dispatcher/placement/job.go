@@ -36,10 +36,11 @@ type job struct {
 
 	// at is the worker that it is placed or parked on.
 	at *worker
-	// tier, since and promises are those of its placement. There is a promise for each Workload.
-	tier     tier
-	since    time.Time
-	promises []*holding
+	// tier, since, promises and preemption are those of its placement. There is a promise for each Workload.
+	tier       tier
+	since      time.Time
+	promises   []*holding
+	preemption *preemption
 
 	// lane is where it is parked.
 	lane *lane
@@ -48,6 +49,8 @@ type job struct {
 	// parkAt is when it may be parked on a queue that nobody else competes for.
 	parkAt time.Time
 	starvation
+	// lapsed counts its holds that were given up.
+	lapsed int
 
 	// targets are the workers of a direct job, and round is when the incremental mode last added some.
 	targets []string
@@ -142,6 +145,8 @@ func (s *state) remove(id string, now time.Time) {
 			delete(s.byWorkload, client.ObjectKeyFromObject(wl))
 		}
 	}
+	// A reminder may keep the job for long.
+	j.Request = Request{}
 	s.changed()
 }
 
@@ -159,7 +164,10 @@ func (s *state) detach(j *job, now time.Time) {
 			j.at.release(promise)
 		}
 	}
-	j.phase, j.at, j.promises = unplanned, nil, nil
+	if j.preemption != nil {
+		j.preemption.over = true
+	}
+	j.phase, j.at, j.promises, j.preemption = unplanned, nil, nil, nil
 	s.touch(j)
 }
 
@@ -186,7 +194,7 @@ func (s *state) place(j *job, o *option, t tier, claims []claim, now time.Time) 
 	}
 	j.promises = make([]*holding, len(j.Workloads))
 	for i, wl := range j.Workloads {
-		j.promises[i] = &holding{priority: j.priority, since: now, serial: s.nextSerial(), siblings: siblingsKey(wl.Namespace, j.Siblings)}
+		j.promises[i] = &holding{priority: j.priority, since: now.Round(0), serial: s.nextSerial(), siblings: siblingsKey(wl.Namespace, j.Siblings)}
 		if o.queue != nil {
 			j.promises[i].queue = kueue.ClusterQueueReference(o.queue.Name)
 		}

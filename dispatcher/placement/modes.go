@@ -31,13 +31,7 @@ func (s *state) external() bool {
 // dispatchDirectly nominates without regard to room. That is right for a pinned job too: it has no
 // choice, and may need less than it asks for, as when it replaces a smaller slice of itself.
 func (s *state) dispatchDirectly(j *job, now time.Time) {
-	var available []string
-	options := s.optionsOf(j.profile)
-	for i := range options {
-		if options[i].available(j.class.group) {
-			available = append(available, options[i].worker.Name)
-		}
-	}
+	available := s.availableTo(j)
 	among := func(names []string) []string {
 		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !slices.Contains(available, name) })
 	}
@@ -58,6 +52,22 @@ func (s *state) dispatchDirectly(j *job, now time.Time) {
 		j.targets = available
 	}
 	j.phase, j.targets = direct, j.targets[:min(len(j.targets), maxNominations)]
+}
+
+// availableTo is in the pool's order. Of more workers than can be nominated, those that could never hold the job come last.
+func (s *state) availableTo(j *job) []string {
+	var available, hopeless []string
+	options := s.optionsOf(j.profile)
+	for i := range options {
+		switch o := &options[i]; {
+		case !o.available(j.class.group):
+		case len(options) > maxNominations && !o.couldHold(j.class.demand):
+			hopeless = append(hopeless, o.worker.Name)
+		default:
+			available = append(available, o.worker.Name)
+		}
+	}
+	return append(available, hopeless...)
 }
 
 func (s *state) promisePinned(j *job, now time.Time) {

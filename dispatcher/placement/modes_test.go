@@ -53,6 +53,21 @@ func TestIncremental(t *testing.T) {
 	restarted.expect("job", "", "c", "d", "a")
 }
 
+func TestTheOnlyWorkerThatFitsIsNominatedBeyondTheTwentieth(t *testing.T) {
+	var workers []Worker
+	for i := range maxNominations {
+		workers = append(workers, gpuWorker(numbered("small", i), 1))
+	}
+	for _, mode := range []string{kueueconfig.MultiKueueDispatcherModeAllAtOnce, kueueconfig.MultiKueueDispatcherModeIncremental} {
+		s := newScene(t, Options{DispatcherName: mode, StepSize: 3}, append(workers, gpuWorker("large", 8))...)
+		s.add(request("job", 8, 0))
+		s.sleep(time.Hour)
+		if got := s.heard["job"].Workers; len(got) != maxNominations || got[0] != "large" {
+			t.Errorf("%s: got %v", mode, got)
+		}
+	}
+}
+
 func TestExternal(t *testing.T) {
 	s := newScene(t, Options{DispatcherName: "example.com/mine"}, fourWorkersOneCordoned()...)
 	s.add(nominating())

@@ -69,7 +69,7 @@ func (s *state) observe(name string, before, after *kueue.Workload, now time.Tim
 func (s *state) replaceRecord(w *worker, key types.NamespacedName, r *record, now time.Time) {
 	if old := w.records[key]; old != nil {
 		if old.holding != nil && r != nil && r.holding != nil {
-			r.holding.preemptor = old.holding.preemptor
+			r.holding.preemption = old.holding.preemption
 		} else if old.holding != nil {
 			s.yield(w, old.holding, now)
 		}

@@ -82,7 +82,7 @@ func (p *pass) nextHead(g *group, after rank) *job {
 		i++
 	}
 	for _, c := range g.waiting[i:] {
-		if !slices.ContainsFunc(g.failed, func(failed *class) bool { return c.covers(failed.demand) }) {
+		if !slices.ContainsFunc(g.failed, func(failed failure) bool { return failed.stops(c) }) {
 			return c.waiting[0]
 		}
 	}
@@ -92,7 +92,7 @@ func (p *pass) nextHead(g *group, after rank) *job {
 // visit places or parks a job. It tells whether the job stays parked, so that the next of its class may be too.
 func (p *pass) visit(t turn) bool {
 	j := t.job
-	c, g := j.class, j.class.group
+	c := j.class
 	if p.reasonOf(c) != ReasonNoRoom {
 		return false
 	}
@@ -100,10 +100,10 @@ func (p *pass) visit(t turn) bool {
 	found := p.search(j, t.behind)
 	if found.option != nil {
 		p.place(j, found.option, found.tier, found.claims(c), p.now)
-		if found.preemption != nil {
+		if j.preemption = found.preemption; found.preemption != nil {
 			for _, victim := range found.preemption.victims {
 				if !victim.doomed() {
-					victim.preemptor = j
+					victim.preemption = found.preemption
 				}
 			}
 		}
@@ -114,13 +114,37 @@ func (p *pass) visit(t turn) bool {
 	}
 	// A doubt is about one size, and says nothing of the others.
 	if !found.doubts {
-		g.failed = slices.DeleteFunc(g.failed, func(failed *class) bool { return failed.covers(c.demand) })
-		if len(g.failed) < maxFailed {
-			g.failed = append(g.failed, c)
-			p.exhausted[g] = g.floor.covers(c.demand) || len(g.waiting) > maxFailed && p.hopeless(g, j.rank)
-		}
+		p.fail(j)
 	}
 	return false
+}
+
+// failure is a class that a pass could do nothing for.
+type failure struct {
+	*class
+	// reached are the workers that the ordered policy has opened to it, if it has not opened all.
+	reached []*option
+}
+
+// stops tells whether c would fail too. If it is too large for a reached worker, it reaches a later one.
+func (f failure) stops(c *class) bool {
+	return c.covers(f.demand) && !slices.ContainsFunc(f.reached, func(o *option) bool { return !o.couldHold(c.demand) })
+}
+
+// fail spares the pass the jobs that would fare no better than j.
+func (p *pass) fail(j *job) {
+	c, g := j.class, j.class.group
+	g.failed = slices.DeleteFunc(g.failed, func(failed failure) bool { return failed.covers(c.demand) })
+	if len(g.failed) >= maxFailed {
+		return
+	}
+	f := failure{class: c}
+	if g.reach > 0 {
+		f.reached = slices.DeleteFunc(slices.Collect(p.candidates(j)), func(o *option) bool { return !o.couldHold(c.demand) })
+	} else {
+		p.exhausted[g] = g.floor.covers(c.demand) || len(g.waiting) > maxFailed && p.hopeless(g, j.rank)
+	}
+	g.failed = append(g.failed, f)
 }
 
 // hopeless tells whether no job of the group from this rank on could be placed or parked.

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/multikueue-dev/dispatcher/api"
@@ -65,6 +66,52 @@ func TestOrderedDoesNotPreemptWhileItWaitsForRoom(t *testing.T) {
 	s.expect("urgent", ReasonNoRoom)
 	s.sleep(time.Minute)
 	s.expect("urgent", "", "second")
+}
+
+func TestOrderedStartsALargeJobAtItsOwnFirstCluster(t *testing.T) {
+	s := newScene(t, Options{}, gpuWorker("first", 4, preempts), gpuWorker("second", 16))
+	s.policy(Ordered, time.Hour)
+	s.occupy("first", "other", 4, 0)
+	s.add(request("small", 4, 9), request("large", 8, 9))
+	s.expect("small", ReasonNoRoom)
+	s.expect("large", "", "second")
+}
+
+func TestSavedRoomSparesOneVictimOnly(t *testing.T) {
+	twoFlavors := gpuWorker("a", 0, func(s *kueue.ClusterQueueSpec) {
+		s.ResourceGroups = gpuGroup(gpuQuota("none", 4), gpuQuota("default", 4))
+	})
+	twoFlavors.Queues.Flavors = append(twoFlavors.Queues.Flavors, &kueue.ResourceFlavor{ObjectMeta: metav1.ObjectMeta{Name: "none"}})
+	s := newScene(t, Options{}, twoFlavors, gpuWorker("b", 8, preempts))
+	staying := running(workload("staying", 4, 0), "ml")
+	staying.Status.Admission.PodSetAssignments[0].Flavors[gpu] = "none"
+	s.show("a", staying)
+	s.occupy("a", "ending", 4, 0)
+	s.show("a", pendingWith(workload("local", 8, 0), "insufficient unused quota"))
+	s.occupy("b", "victim", 8, 0)
+	s.hide("a", "ending")
+	s.add(request("first", 4, 9), request("second", 4, 9))
+	s.expect("first", "", "a")
+	s.expect("second", "", "b")
+}
+
+func TestASparedVictimCostsAsMuchAsBefore(t *testing.T) {
+	a := gpuWorker("a", 4, preempts)
+	s := newScene(t, Options{}, a, gpuWorker("b", 4, preempts), gpuWorker("c", 4, preempts))
+	s.occupy("a", "victim", 4, 2)
+	s.occupy("b", "victim", 4, 3)
+	s.occupy("c", "victim", 4, 1)
+	first := request("first", 4, 9)
+	first.Annotations = map[string]string{api.RequiredClustersAnnotation: "a,b"}
+	s.add(first)
+	s.expect("first", "", "a")
+	a.Cordoned = true
+	s.setWorker(a)
+	s.expect("first", "", "b")
+	a.Cordoned = false
+	s.setWorker(a)
+	s.add(request("second", 4, 9))
+	s.expect("second", "", "c")
 }
 
 func TestPreferenceNeverCostsAVictim(t *testing.T) {
@@ -217,33 +264,6 @@ func TestStrictFIFOIsNotBackfilled(t *testing.T) {
 	s.remove("large", s.now)
 	s.show("w", workload("local", 4, 0))
 	s.expect("small", ReasonNoRoom, "w")
-}
-
-func TestALargeJobHoldsRoomOnceItHasBeenPassed(t *testing.T) {
-	s := newScene(t, Options{}, gpuWorker("w", 4), gpuWorker("small", 1))
-	s.occupy("small", "other", 1, 0)
-	for i := range 4 {
-		s.occupy("w", numbered("other", i), 1, 0)
-	}
-	s.add(request("large", 4, 0))
-	for i := range 10 {
-		s.add(request(numbered("small", i), 1, 0))
-	}
-	for i := range 4 {
-		s.hide("w", numbered("other", i))
-		s.expect(numbered("small", i), "", "w")
-		s.start("w", request(numbered("small", i), 1, 0))
-	}
-	s.hide("w", "small-0")
-	s.expect("small-4", ReasonNoRoom)
-	s.expectExplanation("small-5", "w: other jobs are ahead")
-	s.hide("small", "other")
-	s.expect("small-4", "", "small")
-	for i := 1; i < 4; i++ {
-		s.hide("w", numbered("small", i))
-		s.settle()
-	}
-	s.expect("large", "", "w")
 }
 
 func TestSmallJobsLeaveTheLargestGapToAJobAheadOfThem(t *testing.T) {

@@ -14,6 +14,8 @@ type preemption struct {
 	// cost counts the victims that would not be evicted anyway, and highest is their top priority.
 	cost    int
 	highest int32
+	// over is set once the job has lost the placement that this was for.
+	over bool
 }
 
 func allows(policy kueue.PreemptionPolicy, preemptor, victim int32) bool {

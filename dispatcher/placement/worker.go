@@ -63,18 +63,19 @@ type holding struct {
 	queue    kueue.ClusterQueueReference
 	claims   []claim
 	priority int32
-	// since and serial order holdings of equal priority.
+	// since and serial order holdings of equal priority. since has no monotonic reading, since a
+	// Workload's time has none, and the order must hold when the clock is set.
 	since    time.Time
 	serial   int
 	siblings string
-	// leaving is set once it has been evicted. preemptor is the job that is expected to evict it.
-	leaving   bool
-	preemptor *job
+	// leaving is set once it has been evicted. preemption is the one that is expected to evict it.
+	leaving    bool
+	preemption *preemption
 }
 
 // doomed tells whether preempting it would cost nothing more.
 func (h *holding) doomed() bool {
-	return h.leaving || h.preemptor != nil && h.preemptor.phase == placed && h.preemptor.tier == byPreemption
+	return h.leaving || h.preemption != nil && !h.preemption.over
 }
 
 func victimOrder(a, b *holding) int {
@@ -84,7 +85,6 @@ func victimOrder(a, b *holding) int {
 // configure replaces the set-up, and books everything again in the new cells.
 func (w *worker) configure(in Worker, exists bool) {
 	w.Worker, w.exists, w.setup = in, exists, newSetup(in.Queues)
-	w.version++
 	w.ledgerVersion++
 	for h := range w.holdings {
 		w.book(h)
