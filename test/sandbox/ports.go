@@ -5,6 +5,7 @@ import (
 	"net"
 	"strconv"
 	"sync/atomic"
+	"syscall"
 )
 
 const (
@@ -26,10 +27,19 @@ func freePort() port {
 	for {
 		p := port(firstPort + (portBase+int(portsTried.Add(1)))%portCount)
 		if listener, err := net.Listen("tcp", p.address()); err == nil {
-			_ = listener.Close()
+			release(listener.(*net.TCPListener))
 			return p
 		}
 	}
+}
+
+// release frees a listener's port at once. Close alone leaves it to any process that is being
+// started, which shares the socket until its exec.
+func release(listener *net.TCPListener) {
+	if socket, err := listener.SyscallConn(); err == nil {
+		_ = socket.Control(func(fd uintptr) { _ = syscall.Shutdown(int(fd), syscall.SHUT_RDWR) })
+	}
+	_ = listener.Close()
 }
 
 func (p port) String() string { return strconv.Itoa(int(p)) }
