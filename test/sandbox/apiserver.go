@@ -74,6 +74,8 @@ func (c *Cluster) apiServerArgs(port port) []string {
 
 // RestartAPIServer kills the API server, and returns when it serves again.
 func (c *Cluster) RestartAPIServer(ctx context.Context) error {
+	c.restarting.Store(true)
+	defer c.restarting.Store(false)
 	c.APIServer.Kill()
 	return c.APIServer.Start(ctx)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	mpi "github.com/kubeflow/mpi-operator/pkg/apis/kubeflow/v2beta1"
 	ray "github.com/ray-project/kuberay/ray-operator/apis/ray/v1"
@@ -55,6 +56,8 @@ type Cluster struct {
 	fleet      *Fleet
 	management bool
 	audit      auditLog
+	// restarting is set while the API server's process runs again, but does not serve yet.
+	restarting atomic.Bool
 	// tokens are by user name. Each server has its own, so that its requests can be told apart.
 	tokens                    map[string]string
 	kueueWebhook, kueueHealth port
@@ -120,7 +123,9 @@ func (c *Cluster) Stop() {
 }
 
 // Reachable reports whether a dispatcher can talk to the cluster.
-func (c *Cluster) Reachable() bool { return c.Link.Open() && c.APIServer.Running() }
+func (c *Cluster) Reachable() bool {
+	return c.Link.Open() && c.APIServer.Running() && !c.restarting.Load()
+}
 
 // CreateNamespace makes a namespace in which Pods can be created at once, also on a cluster
 // without a controller manager.
