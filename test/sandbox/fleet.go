@@ -54,7 +54,7 @@ type Fleet struct {
 }
 
 // Start builds what the cache lacks, and returns when every cluster serves. On an error it
-// leaves nothing running, and keeps the logs.
+// leaves nothing running, and keeps the logs unless it was interrupted.
 func Start(ctx context.Context, options Options) (*Fleet, error) {
 	f := &Fleet{progress: options.Progress}
 	if f.progress == nil {
@@ -69,14 +69,14 @@ func Start(ctx context.Context, options Options) (*Fleet, error) {
 	}
 	_, _ = fmt.Fprintf(f.progress, "Starting a management cluster and %d workers; logs are in %s\n", len(options.Workers), f.Dir)
 	if err := f.start(ctx, options); err != nil {
-		return nil, errors.Join(err, f.Stop(true))
+		return nil, errors.Join(err, f.Stop(!errors.Is(ctx.Err(), context.Canceled)))
 	}
 	return f, nil
 }
 
 // Build fills the cache with the programs that such a fleet runs.
 func Build(ctx context.Context, options Options, progress io.Writer) error {
-	needed := []tools.Tool{tools.APIServer, tools.Etcd, tools.Kueue, tools.Kubectl}
+	needed := []tools.Tool{tools.APIServer, tools.Etcd, tools.Kueue, tools.Kubectl, tools.Helm}
 	for _, cluster := range append([]ClusterOptions{options.Management}, options.Workers...) {
 		for _, component := range cluster.Components {
 			needed = append(needed, component.tool())
