@@ -57,6 +57,10 @@ var _ = Describe("Kueue's built-in controller", Label("resilience"), func() {
 		Expect(Dispatcher.Uninstall(Ctx)).To(Succeed())
 		Delete(Management, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: sandbox.Release + "-pod-gate"}})
 	}
+	pointTo := func(job client.Object) {
+		GinkgoHelper()
+		Edit(Management, WorkloadOf(job), func(w *kueue.Workload) { metav1.SetMetaDataAnnotation(&w.ObjectMeta, "rolled-back", w.ResourceVersion) })
+	}
 	expectGated := func(pod *corev1.Pod) {
 		GinkgoHelper()
 		Consistently(Live(Management, pod), time.Second).Should(HaveField("Spec", And(HaveField("SchedulingGates", Not(BeEmpty())), HaveField("NodeName", BeEmpty()))))
@@ -83,6 +87,12 @@ var _ = Describe("Kueue's built-in controller", Label("resilience"), func() {
 
 	It("hands its jobs over without a restart of any", func() {
 		uninstall()
+		// The built-in controller passes over a job that comes before it has connected, and NewTenant waits for Active.
+		for _, worker := range []*sandbox.Cluster{Worker1, Worker2} {
+			EditStatus(Management, &kueue.MultiKueueCluster{ObjectMeta: metav1.ObjectMeta{Name: worker.Name}}, func(c *kueue.MultiKueueCluster) {
+				meta.RemoveStatusCondition(&c.Status.Conditions, kueue.MultiKueueClusterActive)
+			})
+		}
 		restartKueue(true)
 		tenant = NewTenant(On(Worker1, "cpu=20,"+gpu+"=0"), On(Worker2, "cpu=20,"+gpu+"=1"))
 		// The built-in controller starts this job, and is then kept from recording where.
@@ -174,7 +184,12 @@ var _ = Describe("Kueue's built-in controller", Label("resilience"), func() {
 		uninstall()
 		// The API server takes a moment to drop the deleted webhooks.
 		Eventually(func() error { return Management.Create(Ctx, tenant.Job("dry"), client.DryRunAll) }).Should(Succeed())
-		Eventually(CheckOf(Submit(tenant.Job("new", KeepRunning)))).Should(HaveField("State", kueue.CheckStateReady))
+		fresh := Submit(tenant.Job("new", KeepRunning))
+		Eventually(func() (kueue.AdmissionCheckState, error) {
+			// It may not have connected yet, and then looks again only at a change.
+			pointTo(fresh)
+			return CheckOf(fresh)()
+		}).WithPolling(time.Second).Should(HaveField("State", kueue.CheckStateReady))
 		expectGated(gated)
 		expectUndisturbed(Default, running, pod, byWorker, byManagement)
 
@@ -187,7 +202,7 @@ var _ = Describe("Kueue's built-in controller", Label("resilience"), func() {
 		expectSecondRun(byManagement, Worker2)
 
 		By("pointing it to a job that has no offer, which it passed over before it had connected")
-		Edit(Management, WorkloadOf(waiting), func(w *kueue.Workload) { metav1.SetMetaDataAnnotation(&w.ObjectMeta, "rolled-back", "true") })
+		pointTo(waiting)
 		ExpectSucceeded(waiting)
 		expectUndisturbed(Default, running, pod)
 		finish(running.job, gated, byWorker.job, byManagement.job)
