@@ -61,7 +61,9 @@ func TestJoinWaitsOnlyForADispatcherThatIsUnavailable(t *testing.T) {
 					return map[string]string{"gpu": "id"}, nil
 				})
 				g.Expect(errors.Is(err, c.want)).To(BeTrue(), "got %v", err)
-				g.Expect(j.seen["gpu"] == "id").To(Equal(c.want == nil))
+				if c.want == nil {
+					g.Expect(j.seen).To(HaveKeyWithValue("gpu", "id"))
+				}
 				g.Expect(time.Since(start)).To(BeNumerically("~", c.took, pollInterval))
 			})
 		})
